@@ -1,0 +1,1 @@
+"""Durable, private conversations for AI agents on Temporal."""

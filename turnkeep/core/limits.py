@@ -1,0 +1,87 @@
+"""The stated limits, and the checks that hold input to them."""
+
+import unicodedata
+import uuid
+from collections.abc import Collection
+from typing import TypeVar
+
+from turnkeep.core.refusals import Invalid, TooLarge
+from turnkeep.core.text import byte_size, clean
+
+KIB, MIB = 1024, 1024 * 1024
+
+MESSAGE_BYTES = MIB
+ANSWER_BYTES = 4 * MIB
+TOOL_RESULT_BYTES = 4 * MIB
+PINS, PIN_BYTES = 50, 2 * KIB
+QUEUED_TURNS = 100
+NAME_CHARACTERS = 200
+REASON_CHARACTERS = 2000
+TITLE_CHARACTERS = 80
+PAGE_ROWS = 200
+
+Choice = TypeVar("Choice", bound=str)
+
+
+def _bounded(what: str, value: str, characters: int) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"The {what} must be text, not {type(value).__name__}.")
+    if len(value) > characters:
+        raise TooLarge(f"The {what} is {len(value):,} characters long. The limit is {characters:,}: shorten it.")
+    return clean(value)
+
+
+def name(what: str, value: str) -> str:
+    """An ID or a name without the spaces around it. Letter case counts: folding it could merge two people."""
+    value = unicodedata.normalize("NFC", _bounded(what, value, NAME_CHARACTERS).strip())
+    if not value:
+        raise Invalid(f"The {what} is blank. Give one.")
+    if not value.isprintable() and any(unicodedata.category(letter) == "Cc" for letter in value):
+        raise Invalid(f"The {what} holds a control character. Remove it.")
+    return value
+
+
+def optional_name(what: str, value: str | None) -> str | None:
+    return None if value is None else name(what, value)
+
+
+def chat_id(value: str) -> str:
+    """A chat's ID in its one spelling. Other text passes, and is simply no chat's ID."""
+    value = name("chat ID", value)
+    try:
+        return str(uuid.UUID(value))
+    except ValueError:
+        return value
+
+
+def content(what: str, value: str) -> str:
+    if isinstance(value, str) and (len(value) > MESSAGE_BYTES or byte_size(clean(value)) > MESSAGE_BYTES):
+        raise TooLarge(f"The {what} is over the limit of 1 MiB. Shorten it, or send it in parts.")
+    return _bounded(what, value, MESSAGE_BYTES)
+
+
+def message(value: str) -> str:
+    value = content("message", value)
+    if not value or value.isspace():
+        raise Invalid("The message is empty. Write something.")
+    return value
+
+
+def reason(value: str | None) -> str | None:
+    """A blank reason counts as none."""
+    return None if value is None else _bounded("reason", value, REASON_CHARACTERS).strip() or None
+
+
+def page_size(limit: int) -> int:
+    if not isinstance(limit, int) or limit < 1:
+        raise Invalid("The limit must be a whole number, 1 or more.")
+    if limit > PAGE_ROWS:
+        raise TooLarge(f"A page holds at most {PAGE_ROWS} rows. Ask for fewer and follow the cursor.")
+    return limit
+
+
+def choice(what: str, value: str, options: Collection[Choice]) -> Choice:
+    for option in options:
+        if option == str(value).strip().lower():
+            return option
+    raise Invalid(f"The {what} must be one of: {', '.join(options)}.")

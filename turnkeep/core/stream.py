@@ -1,0 +1,49 @@
+"""The events of an answer as it is written."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+TurnState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
+ENDED = ("done", "failed", "cancelled")
+
+
+class Event(Struct, omit_defaults=True):
+    type: Literal["text", "reasoning", "rewind", "tool_call", "tool_result", "waiting", "resumed", "end"]
+    text: str = ""
+    """For `text` and `reasoning`: the next piece."""
+    drop: int = 0
+    """For `rewind`: how many code points to take off the end of the text so far."""
+    tool: str = ""
+    """For `tool_call` and `tool_result`: the tool's name."""
+    state: TurnState | None = None
+    """For `end`: how the turn ended."""
+    offset: int = 0
+    """Pass it to `stream(offset=...)` to go on after this event."""
+
+
+def text_of(events: Iterable[Event]) -> str:
+    """The answer that a reader holds after these events."""
+    pieces: list[str] = []
+    for event in events:
+        if event.type == "text":
+            pieces.append(event.text)
+        elif event.type == "rewind":
+            text = "".join(pieces)
+            pieces = [text[: len(text) - event.drop]]
+    return "".join(pieces)
+
+
+def reasoning_of(events: Iterable[Event]) -> str:
+    return "".join(event.text for event in events if event.type == "reasoning")
+
+
+def correction(shown: str, wanted: str) -> list[Event]:
+    """The events that take a reader from one text to another."""
+    if wanted.startswith(shown):
+        kept = len(shown)
+    else:
+        kept = next((at for at, (a, b) in enumerate(zip(shown, wanted, strict=False)) if a != b), len(wanted))
+    rewind = [Event("rewind", drop=len(shown) - kept)] if kept < len(shown) else []
+    return rewind + ([Event("text", wanted[kept:])] if kept < len(wanted) else [])
