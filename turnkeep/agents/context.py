@@ -30,8 +30,7 @@ def idempotency_key() -> str:
 
 async def _wait(kind: WaitKind, name: str, details: Details) -> Reply:
     scope = _scope()
-    scope.waits += 1
-    [reply] = await scope.run.wait([Wait(f"{scope.key}:{kind}:{scope.waits}", kind, name, details)])
+    [reply] = await scope.run.wait([Wait(scope.next_key(kind), kind, name, details)])
     return reply
 
 

@@ -5,7 +5,9 @@ To wait, a step parks; once every step in flight is parked, the attempt is cance
 """
 
 import asyncio
+import hashlib
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -55,6 +57,13 @@ class ToolOutcome(NamedTuple):
     result: str
     """What the execution log shows."""
     failed: bool = False
+    finished: bool = True
+    """False for a call that broke off to wait: it is not journaled, and runs again."""
+
+
+def digest(*parts: object) -> str:
+    """A part of a step's key. A model chooses call IDs and tool names, and keys are stored in the clear."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 @dataclass(eq=False)
@@ -65,7 +74,12 @@ class Scope:
     key: str
     outer: "Scope | None" = None
     parked: bool = False
-    waits: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def next_key(self, name: str) -> str:
+        """A key for the next thing of this name that happens in the scope."""
+        self.counts[name] += 1
+        return f"{self.key}:{name}:{self.counts[name]}"
 
 
 current_scope: ContextVar[Scope] = ContextVar("turnkeep_scope")
@@ -112,19 +126,45 @@ class Run:
         self.answer.replace(text)
         self._separator = "\n\n" if text.strip() else ""
 
-    async def model_step(self, key: str, request: Callable[[], Awaitable[tuple[bytes, Usage]]]) -> bytes:
-        """Make a model request once. Only `request` calls `say`: a replay restores what it said."""
+    async def model_step(
+        self, key: str, request: Callable[[], Awaitable[tuple[bytes, Usage]]], *, speaks: bool = True
+    ) -> bytes:
+        """Make a model request once. Only `request` calls `say`: a replay restores what it said.
+
+        A request that does not speak, such as a nested agent's, may run beside one that does.
+        """
         if step := self.steps.get(key):
-            self.answer.replace(self.text + step.said)
+            if step.said:
+                self.answer.replace(self.text + step.said)
             return step.value
         await self._await_budget()
-        with self._step(key):
-            self.answer.catch_up()
+        with self._step(key) as scope:
+            if speaks:
+                self.answer.catch_up()
             await self.recorder.flush()
             before = self.text
-            self._separator = "\n\n" if before.strip() else ""
-            value, usage = await request()
-            self.meter(key, Step(value, self.text[len(before) :], usage))
+            if speaks:
+                self._separator = "\n\n" if before.strip() else ""
+            try:
+                value, usage = await request()
+            except asyncio.CancelledError:
+                if not scope.parked:  # a provider bills for a request that is cut short, and does not say how much
+                    self.usage += Usage(cost=None)
+                raise
+            except Exception:
+                if speaks:  # a retry or a fallback model may follow
+                    self.rewrite(before)
+                raise
+            self.meter(key, Step(value, self.text[len(before) :] if speaks else "", usage))
+        return value
+
+    async def plain_step(self, key: str, work: Callable[[], Awaitable[bytes]]) -> bytes:
+        """Do other work once, with no line in the log."""
+        if step := self.steps.get(key):
+            return step.value
+        with self._step(key):
+            value = await work()
+            self.recorder.journal(key, Step(value))
         return value
 
     def meter(self, key: str, step: Step) -> None:
@@ -148,7 +188,8 @@ class Run:
                 self._log_end(entry, began, f"{type(error).__name__}: {error}", failed=True)
                 raise
             self._log_end(entry, began, outcome.result, failed=outcome.failed)
-            self.recorder.journal(key, Step(outcome.value))
+            if outcome.finished:
+                self.recorder.journal(key, Step(outcome.value))
             await self.recorder.flush()
         return outcome.value
 
@@ -177,12 +218,12 @@ class Run:
             self._limit = self._limit.raised_by(reply.tokens or self.budget.tokens, reply.cost or self.budget.cost)
 
     @contextmanager
-    def _step(self, key: str) -> Iterator[None]:
+    def _step(self, key: str) -> Iterator[Scope]:
         scope = Scope(self, key, current_scope.get(None))
         token = current_scope.set(scope)
         self._in_flight.add(scope)
         try:
-            yield
+            yield scope
         finally:
             current_scope.reset(token)
             self._in_flight.discard(scope)

@@ -1,0 +1,136 @@
+"""Agents that are plain code: an async function, or a command."""
+
+import asyncio
+import codecs
+import inspect
+import os
+import signal
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any
+
+from turnkeep.agents.answer import TurnFailed
+from turnkeep.agents.inputs import as_json, as_text, with_transcript
+from turnkeep.agents.run import Run
+from turnkeep.core.catalog import AgentKind
+from turnkeep.core.limits import KIB
+from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.usage import Usage
+
+_WORKER_SETTINGS = ("TURNKEEP_", "TEMPORAL_", "PGPASSWORD", "PGPASSFILE")
+_STDERR_BYTES = 2 * KIB
+
+
+class _Harness:
+    kind: AgentKind = "harness"
+
+    async def _write(self, run: Run) -> None:
+        raise NotImplementedError
+
+    async def answer(self, run: Run) -> None:
+        async def request() -> tuple[bytes, Usage]:
+            await self._write(run)
+            return b"", Usage()
+
+        run.usage += Usage(cost=None)
+        await run.model_step("harness", request)
+
+    async def complete(self, instructions: str, prompt: str, max_tokens: int) -> None:
+        return None
+
+
+class Function(_Harness):
+    """An async function that returns the answer, or an async generator that yields it in pieces."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        try:
+            inspect.signature(function).bind("message")
+        except TypeError:
+            raise Misconfigured("A harness function takes one argument: the message.") from None
+        self._function = function
+        self.name: str | None = getattr(function, "__name__", None)
+
+    async def _write(self, run: Run) -> None:
+        result = self._function(with_transcript(run))
+        if inspect.isawaitable(result):
+            result = await result
+        if isinstance(result, AsyncGenerator):
+            async with aclosing(result) as pieces:
+                async for piece in pieces:
+                    if not isinstance(piece, str):
+                        raise TurnFailed(f"The harness yielded {type(piece).__name__}. It must yield text.")
+                    run.say(piece)
+                    await asyncio.sleep(0)  # one that never awaits could not be stopped
+        elif result is not None:
+            run.say(result if isinstance(result, str) else as_json(result))
+
+
+class _Process(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.output = asyncio.StreamReader()
+        self.stderr = b""
+        self.exited = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self.output.feed_data(data)
+        else:
+            self.stderr = (self.stderr + data)[-_STDERR_BYTES:]
+
+    def connection_made(self, transport: Any) -> None:
+        self._group = transport.get_pid()
+
+    def process_exited(self) -> None:
+        self.kill()  # a child left behind would hold the output open
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.output.feed_eof()
+
+    def kill(self) -> None:
+        if not self.exited.is_set():
+            self.exited.set()
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, signal.SIGKILL)
+
+
+class Command(_Harness):
+    """A program that reads the message on standard input and writes the answer to standard output, in UTF-8."""
+
+    def __init__(
+        self,
+        arguments: Sequence[str | os.PathLike[str]],
+        *,
+        name: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if isinstance(arguments, str) or not arguments:
+            raise Misconfigured('Command takes a list of arguments, such as Command(["python", "agent.py"]).')
+        self._arguments = [os.fspath(argument) for argument in arguments]
+        self._env, self._cwd = dict(env or {}), cwd
+        self.name: str | None = name or Path(self._arguments[0]).stem
+
+    async def _write(self, run: Run) -> None:
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_WORKER_SETTINGS)}
+        try:
+            transport, process = await asyncio.get_running_loop().subprocess_exec(
+                _Process, *self._arguments, env=inherited | self._env, cwd=self._cwd, start_new_session=True
+            )
+        except OSError as error:
+            raise TurnFailed(f"The command {self._arguments[0]} could not start: {error.strerror}.") from None
+        try:
+            stdin: Any = transport.get_pipe_transport(0)
+            if not stdin.is_closing():
+                stdin.write(as_text(with_transcript(run)).encode())
+                stdin.close()
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            while chunk := await process.output.read(64 * KIB):
+                run.say(decoder.decode(chunk))
+            run.say(decoder.decode(b"", final=True))
+        finally:
+            process.kill()
+            transport.close()
+        if status := transport.get_returncode():
+            said = process.stderr.decode(errors="replace").strip()
+            raise TurnFailed(f"The command ended with status {status}" + (f": {said}" if said else "."))

@@ -1,0 +1,38 @@
+"""What an agent is handed for a turn."""
+
+import inspect
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from turnkeep.agents.run import Run, TurnContext
+from turnkeep.core import prompts
+from turnkeep.core.text import clean
+
+Deps = Callable[[TurnContext], Any]
+
+
+async def build_deps(deps: Deps | None, run: Run) -> Any:
+    built = deps(run.context) if deps else None
+    return await built if inspect.isawaitable(built) else built
+
+
+def with_transcript(run: Run) -> Any:
+    """The input, with the earlier turns ahead of its message."""
+    if run.input == run.message:
+        return prompts.transcript(run.window, run.message)
+    if run.input == {"message": run.message}:
+        return {"message": prompts.transcript(run.window, run.message)}
+    return run.input
+
+
+def as_text(value: Any) -> str:
+    """Text as it is and anything else as JSON, safe to encode."""
+    return clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def as_json(value: Any) -> str:
+    """Any object, such as a structured output, as JSON."""
+    return clean(json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=str), ensure_ascii=False))

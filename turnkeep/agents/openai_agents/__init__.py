@@ -1,0 +1,1 @@
+"""openai-agents agents, journaled by wrapping their models and tools."""

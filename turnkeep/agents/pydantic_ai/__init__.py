@@ -1,0 +1,1 @@
+"""Pydantic AI agents, journaled through its interface for durable engines."""
