@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import threading
 from decimal import Decimal
 
 import pytest
@@ -223,3 +224,18 @@ async def test_no_content_is_logged_at_any_level(sdk_and_api, provider, caplog, 
     with pytest.raises(Exception, match="SECRET"):
         await Turn(sdk_and_api.agent(fail, mcp=tmp_path / "calls"), "SECRET").attempt()
     assert "SECRET" not in caplog.text + "".join(capfd.readouterr())
+
+
+async def test_cancelling_does_not_wait_for_a_sync_tool(sdk, provider):
+    loop, began, released, ended = asyncio.get_running_loop(), asyncio.Event(), threading.Event(), threading.Event()
+
+    def block() -> str:
+        loop.call_soon_threadsafe(began.set)
+        released.wait(3)
+        ended.set()
+        return "late"
+
+    provider.replies = [call("block")]
+    await Turn(sdk.agent(block)).attempt(until=began)
+    assert not ended.is_set()
+    released.set()

@@ -35,13 +35,14 @@ async def _wait(kind: WaitKind, name: str, details: Details) -> Reply:
 
 
 async def ask(question: str, choices: Sequence[str] = ()) -> str:
-    """Wait for an operator's answer. The calling tool then runs again from its start, and this returns it."""
+    """Ask a person a question and wait for the answer. Give choices if the answer must be one of them."""
+    # Models read the line above. A tool that calls this runs again from its start once the answer has come.
     details = Details(question=limits.content("question", question), choices=tuple(map(clean, choices)))
     return (await _wait("question", "", details)).text
 
 
 async def wait_for_event(name: str) -> str:
-    """Wait for a named outside event and return its payload. The calling tool runs again, as with `ask`."""
+    """Wait for a named outside event and return its payload. The calling tool runs again from its start."""
     return (await _wait("event", limits.name("event name", name), Details())).text
 
 

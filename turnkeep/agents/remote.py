@@ -1,14 +1,14 @@
 """An agent behind an OpenAI-compatible chat endpoint."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
-import openai
+import msgspec
 import tenacity
 
 from turnkeep.agents.answer import TurnFailed
@@ -23,6 +23,31 @@ from turnkeep.core.usage import Usage
 _LONGEST_PAUSE_S = 30
 
 T = TypeVar("T")
+
+
+class _Delta(msgspec.Struct):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Tokens(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: dict[str, Any] | None = None
+
+
+class _Chunk(msgspec.Struct):
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _Tokens | None = None
+    error: Any = None
 
 
 class _Passing(Exception):
@@ -63,15 +88,13 @@ class Remote:
         self._backoff = tenacity.wait_random_exponential(backoff, min=backoff / 2, max=_LONGEST_PAUSE_S)
 
     @cached_property
-    def _client(self) -> openai.AsyncOpenAI:
-        # Left unset, the key and the account would come from OPENAI_* and go to someone else's server.
-        unsent: Any = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
-        return openai.AsyncOpenAI(
+    def _client(self) -> httpx2.AsyncClient:
+        # Not OpenAI's client, which would send the worker's OPENAI_* credentials to someone else's server.
+        return httpx2.AsyncClient(
             base_url=self._url,
-            api_key=self._api_key or "none",
-            default_headers=unsent,
+            headers={"authorization": f"Bearer {self._api_key}"} if self._api_key else {},
             timeout=self._timeout,
-            max_retries=0,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
         )
 
     async def answer(self, run: Run) -> None:
@@ -116,49 +139,71 @@ class Remote:
         think: Callable[[str], None],
         max_tokens: int | None = None,
     ) -> Usage:
-        system: list[Any] = [{"role": "system", "content": instructions}] if instructions.strip() else []
+        system = [{"role": "system", "content": instructions}] if instructions.strip() else []
+        body = {
+            "model": self._model,
+            "messages": [*system, {"role": "user", "content": prompt}],
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "store": False,
+        }
+        if max_tokens:  # OpenAI's newer models refuse the old name, and other servers may not know the new one
+            body["max_completion_tokens" if self._client.base_url.host == "api.openai.com" else "max_tokens"] = (
+                max_tokens
+            )
         usage, finished = UNMEASURED, False
-        # OpenAI's newer models refuse the old name of this limit, and other servers may not know the new one.
-        limit = "max_completion_tokens" if urlsplit(self._url).hostname == "api.openai.com" else "max_tokens"
-        with _faults_explained():
-            async with await self._client.chat.completions.create(
-                model=self._model,
-                messages=[*system, {"role": "user", "content": prompt}],
-                stream=True,
-                stream_options={"include_usage": True},
-                store=False,
-                extra_body={limit: max_tokens} if max_tokens else None,
-            ) as chunks:
-                async for chunk in chunks:
-                    for choice in chunk.choices or ():
-                        finished = finished or bool(choice.finish_reason)
-                        if delta := choice.delta:
-                            think(getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None) or "")
-                            say(delta.content or delta.refusal or "")
-                    if counted := chunk.usage:
-                        cached = getattr(counted.prompt_tokens_details, "cached_tokens", None)
-                        tokens = counted.prompt_tokens or 0, counted.completion_tokens or 0, cached or 0
-                        usage = priced(chunk.model or self._model, self._url, *tokens)
+        try:
+            async with self._client.stream("POST", "chat/completions", json=body) as response:
+                await _check(response)
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    if event.data == "[DONE]":
+                        finished = True
+                    elif event.data:
+                        chunk = _parsed(event.data)
+                        for choice in chunk.choices or ():
+                            finished = finished or bool(choice.finish_reason)
+                            if delta := choice.delta:
+                                think(delta.reasoning_content or delta.reasoning or "")
+                                say(delta.content or delta.refusal or "")
+                        if counted := chunk.usage:
+                            cached = (counted.prompt_tokens_details or {}).get("cached_tokens") or 0
+                            tokens = counted.prompt_tokens or 0, counted.completion_tokens or 0, cached
+                            usage = priced(chunk.model or self._model, self._url, *tokens)
+        except httpx2.TimeoutException:
+            raise _Passing("it timed out.") from None
+        except httpx2.RequestError:
+            raise _Passing("the connection failed or broke.") from None
         if not finished:
             raise _Passing("its stream ended before the answer did.")
         return usage
 
 
-@contextmanager
-def _faults_explained() -> Iterator[None]:
+def _explanation(error: Any) -> str:
+    for field in ("error", "message"):
+        error = error.get(field, error) if isinstance(error, dict) else error
+    return head(as_text(error), 500)
+
+
+async def _check(response: httpx2.Response) -> None:
+    if response.is_success:
+        if "text/event-stream" not in response.headers.get("content-type", "").lower():
+            raise TurnFailed("The remote agent did not answer with a stream. Check that its URL is the API's base.")
+        return
+    said: Any = await anext(response.aiter_text(), "")
+    with suppress(ValueError):
+        said = json.loads(said)
+    why = f"it answered HTTP {response.status_code}. {_explanation(said)}".strip()
+    if response.status_code in (408, 429) or response.is_server_error:
+        raise _Passing(why, response.headers.get("retry-after", ""))
+    raise TurnFailed(f"The remote agent refused the request: {why}")
+
+
+def _parsed(data: str) -> _Chunk:
     try:
-        yield
-    except openai.APIStatusError as error:
-        said = error.body.get("message", "") if isinstance(error.body, dict) else error.body or ""
-        why = f"it answered HTTP {error.status_code}. {head(as_text(said), 500)}".strip()
-        if error.status_code in (408, 429) or error.status_code >= 500:
-            raise _Passing(why, error.response.headers.get("retry-after", "")) from None
-        raise TurnFailed(f"The remote agent refused the request: {why}") from None
-    except (openai.APITimeoutError, httpx2.TimeoutException):
-        raise _Passing("it timed out.") from None
-    except (openai.APIConnectionError, httpx2.TransportError):
-        raise _Passing("the connection failed or broke.") from None
-    except openai.APIError as error:
-        raise _Passing(f"its stream reported an error. {head(as_text(error.message), 500)}") from None
-    except json.JSONDecodeError:
-        raise _Passing("its stream was not valid JSON.") from None
+        # The standard parser lets through half a surrogate pair, whose other half may open the next chunk.
+        chunk = msgspec.convert(json.loads(data), _Chunk)
+    except (ValueError, msgspec.ValidationError):
+        raise _Passing("its stream held something that is no chat completion chunk.") from None
+    if chunk.error:
+        raise _Passing(f"its stream reported an error. {_explanation(chunk.error)}")
+    return chunk

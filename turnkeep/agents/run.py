@@ -82,6 +82,10 @@ class Scope:
         return f"{self.key}:{name}:{self.counts[name]}"
 
 
+def _separator_after(text: str) -> str:
+    return "\n\n" if text.strip() else ""
+
+
 current_scope: ContextVar[Scope] = ContextVar("turnkeep_scope")
 
 
@@ -121,10 +125,12 @@ class Run:
         """Stream the next piece of reasoning."""
         self.answer.think(piece)
 
-    def rewrite(self, text: str) -> None:
+    def rewrite(self, text: str, last_reply: str = "") -> None:
         """Make this the answer so far: for structured output, or to take back a rejected or broken reply."""
+        if last_reply:
+            text += _separator_after(text) + last_reply
         self.answer.replace(text)
-        self._separator = "\n\n" if text.strip() else ""
+        self._separator = _separator_after(text)
 
     async def model_step(
         self, key: str, request: Callable[[], Awaitable[tuple[bytes, Usage]]], *, speaks: bool = True
@@ -144,7 +150,7 @@ class Run:
             await self.recorder.flush()
             before = self.text
             if speaks:
-                self._separator = "\n\n" if before.strip() else ""
+                self._separator = _separator_after(before)
             try:
                 value, usage = await request()
             except asyncio.CancelledError:

@@ -58,8 +58,7 @@ class OpenAIAgents:
         if not isinstance(output, str | None):
             run.rewrite(as_json(output))
         elif output and not run.text.endswith(output):  # a tool's result is the answer
-            run.rewrite(run.text)
-            run.say(output)
+            run.rewrite(run.text, output)
 
     async def complete(self, instructions: str, prompt: str, max_tokens: int) -> tuple[str, Usage]:
         chosen, own = self._agent.model, self._agent.model_settings

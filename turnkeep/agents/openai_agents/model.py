@@ -19,7 +19,7 @@ from turnkeep.core.usage import Usage
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
 _REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_LOCAL_CALLS = ("function_call", "custom_tool_call")
+_LOCAL_CALLS = ("function_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
 _POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 
 Request = dict[str, Any]
@@ -122,8 +122,9 @@ class Requests:
 
     def _make_call_ids_unique(self, key: str, items: list[dict[str, Any]]) -> None:
         """A call's ID names its step and its approval, but providers reuse IDs, and nested runs share them."""
+        hosted = {item.get("call_id") for item in items if item["type"].endswith("_output")}
         for index, item in enumerate(items):
-            if item["type"] in _LOCAL_CALLS:
+            if item["type"] in _LOCAL_CALLS and item.get("call_id", "") not in hosted:
                 if not self.speaks or not item.get("call_id") or item["call_id"] in self._call_ids:
                     item["call_id"] = f"call_{digest(key, index)}"
                 self._call_ids.add(item["call_id"])

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from agents import (
     Agent,
+    FunctionTool,
     Handoff,
     Model,
     ModelProvider,
@@ -20,7 +21,7 @@ from agents import (
 from agents.run import AgentRunner
 
 from turnkeep.agents.approvals import approval, denial
-from turnkeep.agents.openai_agents import tools
+from turnkeep.agents.openai_agents import local_tools, tools
 from turnkeep.agents.openai_agents.mcp import Connections
 from turnkeep.agents.openai_agents.model import Requests
 from turnkeep.agents.run import Run, current_scope, digest
@@ -69,11 +70,15 @@ class _StandIns:
         async def get_all_tools(context: Any) -> list[Tool]:
             await self._attempt.connections.open(stand_in.mcp_servers)
             found = await type(agent).get_all_tools(stand_in, context)
-            return [tools.journaled(self._attempt.run, tool) for tool in found]
+            return list(map(self._tool, found))
 
         vars(stand_in).update(_turnkeep_original=agent, get_all_tools=get_all_tools, model=self.model(agent.model))
         stand_in.handoffs = [self._handoff(each) for each in agent.handoffs]
         return stand_in
+
+    def _tool(self, tool: Tool) -> Tool:
+        run = self._attempt.run
+        return tools.journaled(run, tool) if isinstance(tool, FunctionTool) else local_tools.journaled(run, tool)
 
     def _handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | Handoff[Any, Any]:
         if isinstance(target, Agent):
@@ -130,8 +135,9 @@ class TurnRunner(AgentRunner):
             return await self._runner.run(starting_agent, input, **options)
         agent = _prepare(attempt, starting_agent, input, options)
         result = await self._runner.run(agent, input, **options)
+        options.pop("context", None)  # a state holds its own
         while result.interruptions:
-            result = await self._runner.run(agent, await _decided(attempt.run, result), **options | {"context": None})
+            result = await self._runner.run(agent, await _decided(attempt.run, result), **options)
         return result
 
     def run_streamed(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResultStreaming:

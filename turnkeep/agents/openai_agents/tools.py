@@ -1,18 +1,15 @@
-"""Makes each call of a tool a step of the turn."""
+"""Makes each call of a function tool a step of the turn."""
 
 import copy
-import inspect
 import json
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
 from agents import (
-    CustomTool,
     FunctionTool,
     RunContextWrapper,
     RunResultStreaming,
-    Tool,
 )
 from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
@@ -48,8 +45,14 @@ def _storable(output: Any, *, typed: bool) -> Any:
     return output if _is_json(output) else str(output)
 
 
-async def _step(
-    run: Run, call_id: str, name: str, arguments: str, call: Callable[[], Awaitable[tuple[Any, bool]]], *, typed: bool
+async def step(
+    run: Run,
+    call_id: object,
+    name: str,
+    arguments: str,
+    call: Callable[[], Awaitable[tuple[Any, bool]]],
+    *,
+    typed: bool,
 ) -> tuple[Any, bool]:
     """Make a call once. It gives the output, and whether that is the SDK's own word of a failure."""
     fresh: list[Any] = []
@@ -74,14 +77,14 @@ async def _step(
     return fresh[0] if fresh else output, failed
 
 
-def _function_tool(run: Run, tool: FunctionTool) -> FunctionTool:
+def journaled(run: Run, tool: FunctionTool) -> FunctionTool:
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         async def call() -> tuple[Any, bool]:
             result = await _invoke_function_tool_with_metadata(function_tool=tool, context=context, arguments=arguments)
             return result.output, result.is_sdk_generated_error
 
         typed = tool.output_json_schema is not None
-        output, failed = await _step(run, context.tool_call_id, tool.name, arguments, call, typed=typed)
+        output, failed = await step(run, context.tool_call_id, tool.name, arguments, call, typed=typed)
         setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, failed)  # a failure need not fit the output schema
         return output
 
@@ -96,27 +99,3 @@ def _function_tool(run: Run, tool: FunctionTool) -> FunctionTool:
     if callable(tool.needs_approval):
         stand_in.needs_approval = needs_approval
     return stand_in
-
-
-async def _result(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
-def _custom_tool(run: Run, tool: CustomTool) -> CustomTool:
-    async def invoke(context: ToolContext[Any], text: str) -> Any:
-        async def call() -> tuple[Any, bool]:
-            return await _result(tool.on_invoke_tool(context, text)), False
-
-        return (await _step(run, context.tool_call_id, tool.name, text, call, typed=False))[0]
-
-    stand_in = copy.copy(tool)
-    stand_in.on_invoke_tool = invoke
-    return stand_in
-
-
-def journaled(run: Run, tool: Tool) -> Tool:
-    if isinstance(tool, FunctionTool):
-        return _function_tool(run, tool)
-    if isinstance(tool, CustomTool):
-        return _custom_tool(run, tool)
-    return tool

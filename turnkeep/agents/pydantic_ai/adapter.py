@@ -1,10 +1,10 @@
 """Answers a turn with a Pydantic AI agent."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pydantic_ai
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters, infer_model
 
@@ -19,6 +19,9 @@ from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
 
 pydantic_ai.BANNER_ENABLED = False  # its version check goes with it
+
+# In the SDK's own threads, a stop would wait until a sync tool had returned.
+_SYNC_TOOLS = ThreadPoolExecutor(64, "turnkeep-tool")
 
 
 def _conversation(run: Run) -> tuple[list[ModelMessage], str]:
@@ -38,28 +41,34 @@ class PydanticAI:
     def __init__(self, agent: AbstractAgent[Any, Any], deps: Deps | None) -> None:
         self._agent, self._deps = agent, deps
         self.name = agent.name
-        self._capabilities = [ReinjectSystemPrompt(), Journal(name="agent")]
+        self._journal = Journal(name="agent")
         try:
-            self._capabilities[1].for_agent(agent)
+            Journal(name="agent").for_agent(agent)
         except pydantic_ai.UserError as error:
             raise Misconfigured(str(error)) from None
 
     async def answer(self, run: Run) -> None:
         history, prompt = _conversation(run)
         deps = await build_deps(self._deps, run)
+        if history:  # an agent takes a history to hold its system prompt already
+            system = await self._agent.system_prompt_parts(deps=deps, message_history=history, prompt=prompt)
+            history[0] = ModelRequest([*system, *history[0].parts])
         steps = Steps(run)
         token = current_steps.set(steps)
         try:
-            result = await self._agent.run(
-                prompt, message_history=history, deps=deps, capabilities=self._capabilities, infer_name=False
-            )
+            with self._agent.using_thread_executor(_SYNC_TOOLS):
+                result = await self._agent.run(
+                    prompt, message_history=history, deps=deps, capabilities=[self._journal], infer_name=False
+                )
         finally:
             current_steps.reset(token)
         if not isinstance(result.output, str | None):
             run.rewrite(as_json(result.output))
-        elif result.output and result.output != result.response.text:  # a validator or an output function changed it
-            run.rewrite(steps.before_reply)
-            run.say(result.output)
+        elif result.output:  # a hook, a validator or an output function may have changed the last reply
+            whole = result.response.text or ""
+            # The output leaves out what was said before a provider's own tool ran.
+            untouched = result.response.native_tool_calls and whole.endswith(result.output)
+            run.rewrite(steps.before_reply, whole if untouched else result.output)
 
     async def complete(self, instructions: str, prompt: str, max_tokens: int) -> tuple[str, Usage] | None:
         if self._agent.model is None:

@@ -1,14 +1,17 @@
 """turnkeep as a durable engine for Pydantic AI."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.durable_exec import JSON_CODEC, BaseDurabilityCapability, DurabilityEngineSpec
-from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.exceptions import ToolFailed, UserError
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.models import Model
-from pydantic_ai.toolsets import AbstractToolset
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from turnkeep.agents.approvals import approval, denial
 from turnkeep.agents.inputs import as_text
@@ -35,10 +38,22 @@ def _wait_for(ctx: RunContext[Any], requests: DeferredToolRequests, call: ToolCa
     return Wait(key, "event", limits.name("event name", metadata.get("event", call.tool_name)))
 
 
+@dataclass
+class _JournaledTools(WrapperToolset[Any]):
+    durable: Callable[[Any], AbstractToolset[Any]]
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        # Made for each call, because a toolset may put another in its place for a run or a step.
+        return await self.durable(self.wrapped).call_tool(name, tool_args, ctx, tool)
+
+
 class Journal(BaseDurabilityCapability[Any]):
     engine_spec = DurabilityEngineSpec(
         engine_name="turnkeep", durable_unit_noun="step", durable_container_noun="turn", codec=JSON_CODEC
     )
+    _bound: tuple[object, AbstractCapability[Any]] | None = None
 
     @property
     def in_durable_context(self) -> bool:
@@ -50,15 +65,35 @@ class Journal(BaseDurabilityCapability[Any]):
     def get_wrapper_model(self, model: Model) -> Model:
         return Speaking(model)
 
-    # The base class finds toolsets by ID, for engines that call them in another process. Steps run in this one,
-    # so each toolset is wrapped as the run meets it, whatever its kind and with or without an ID.
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> AbstractCapability[Any]:
+        # Each run asks, and binding inspects every capability.
+        if self._bound is None or self._bound[0] is not agent.model:
+            self._bound = agent.model, super().for_agent(agent)
+        return self._bound[1]
+
+    # The base class wants toolsets and models registered by ID beforehand, for engines whose steps run in another
+    # process. These run in the turn's own, so the overrides below take each as it comes: an agent needs no change.
 
     def _bind_to_agent(self, agent: AbstractAgent[Any, Any]) -> None:
         pass
 
+    def _validate_runtime_capabilities(self, ctx: RunContext[Any], capabilities: object) -> None:
+        pass
+
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        wrap: Any = self._build_function_toolset
-        return toolset.visit_and_replace(wrap)
+        return toolset.visit_and_replace(lambda leaf: _JournaledTools(leaf, self._build_function_toolset))
+
+    @property
+    def _registered_models(self) -> dict[str, Model]:
+        steps = current_steps.get(None)
+        return super()._registered_models | (steps.models if steps else {})
+
+    def _find_model_id(self, model: Model) -> str | None:
+        try:
+            return super()._find_model_id(model)
+        except UserError:
+            current_steps.get().models[model_id := f"model-{id(model)}"] = model
+            return model_id
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests

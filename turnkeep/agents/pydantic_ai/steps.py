@@ -20,6 +20,7 @@ from pydantic_ai.durable_exec import (
     durable_unit_scope,
 )
 from pydantic_ai.messages import ModelResponse, RetryFeedbackPart
+from pydantic_ai.models import Model
 from pydantic_ai.usage import RunUsage
 
 from turnkeep.agents.inputs import as_json, as_text
@@ -63,6 +64,8 @@ class Steps:
     run: Run
     before_reply: str = ""
     """The answer as it stood before the model's latest reply."""
+    models: dict[str, Model] = field(default_factory=dict)
+    """Those that the run chose beside the agent's own."""
     _requests: int = 0
     _tools_running: int = 0
     _metered: RunUsage = field(default_factory=RunUsage)
@@ -73,7 +76,7 @@ class Steps:
             return as_text(data).encode(), usage_of(result if isinstance(result, ModelResponse) else result.response)
 
         if isinstance(params, ModelRequestParams):
-            rejected = any(isinstance(part, RetryFeedbackPart) for part in params.messages[-1].parts)
+            rejected = any(isinstance(part, RetryFeedbackPart) for part in params.run_context.messages[-1].parts)
             if rejected or params.attempt > 1:
                 self.run.rewrite(self.before_reply)
             self.before_reply = self.run.text
