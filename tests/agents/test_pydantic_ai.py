@@ -17,11 +17,14 @@ from pydantic_ai import (
     ToolReturn,
 )
 from pydantic_ai.capabilities import Hooks, ModelFallback, ProcessEventStream
+from pydantic_ai.durable_exec.temporal import TemporalDurability
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
+from turnkeep.agents.adapt import adapt
+from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import Pair, Summary, Window
 
@@ -178,3 +181,10 @@ async def test_what_a_hook_takes_out_of_a_reply_is_not_in_the_answer(provider):
 
     agent = Agent(provider.pydantic_model(), capabilities=[Hooks(after_model_request=redact)])
     assert await Turn(agent).answer() == "[redacted]"
+
+
+def test_an_agent_without_a_model_or_with_another_engine_is_refused():
+    with pytest.raises(Misconfigured, match="model"):
+        adapt(Agent())
+    with pytest.raises(Misconfigured, match="Remove its TemporalDurability"):
+        adapt(Agent("test", name="durable", capabilities=[TemporalDurability()]))

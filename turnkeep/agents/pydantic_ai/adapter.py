@@ -5,6 +5,7 @@ from typing import Any
 
 import pydantic_ai
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.durable_exec import BaseDurabilityCapability
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters, infer_model
 
@@ -42,6 +43,8 @@ class PydanticAI:
         self._agent, self._deps = agent, deps
         self.name = agent.name
         self._journal = Journal(name="agent")
+        if engine := BaseDurabilityCapability.from_agent(agent):
+            raise Misconfigured(f"turnkeep makes the agent durable itself. Remove its {type(engine).__name__}.")
         try:
             Journal(name="agent").for_agent(agent)
         except pydantic_ai.UserError as error:
