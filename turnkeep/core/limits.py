@@ -85,3 +85,10 @@ def choice(what: str, value: str, options: Collection[Choice]) -> Choice:
         if option == str(value).strip().lower():
             return option
     raise Invalid(f"The {what} must be one of: {', '.join(options)}.")
+
+
+def flag(what: str, value: bool) -> bool:
+    """Only a real boolean: the text "false" would otherwise count as true."""
+    if not isinstance(value, bool):
+        raise Invalid(f"The setting {what} must be true or false.")
+    return value

@@ -1,0 +1,1 @@
+"""Envelope encryption, and how it meets Temporal."""

@@ -1,0 +1,98 @@
+"""Who may do what. Every command and every path that returns content asks `refusal`."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from turnkeep.core.refusals import Forbidden, NoContentPermission, NotAPerson, ReasonRequired, Refused
+
+Role = Literal["reader", "member", "operator", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Caller(Struct, frozen=True):
+    id: str
+    name: str
+    is_person: bool
+    role: Role
+    content: bool
+    unmapped: bool = False
+    """An outside identity that is mapped to nobody, acting as its binding's service."""
+
+    def is_at_least(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+class Tie(Struct, frozen=True):
+    """How a caller stands to one chat."""
+
+    owner: bool = False
+    shared: bool = False
+    ownerless: bool = False
+    link: bool = False
+    in_thread: bool = False
+    """The chat is, or will be, that of the outside thread in which the caller speaks."""
+    sent_turn: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.owner or self.shared or self.ownerless
+
+
+NO_TIE = Tie()
+
+
+class Rule(Struct, frozen=True):
+    doing: str
+    role: Role = "reader"
+    content: bool = False
+    person: bool = False
+    chat: Literal["any", "readable", "open", "listed", "own"] = "any"
+    unmapped: bool = False
+
+
+FACTS = Rule("see a chat's facts", unmapped=True)
+START = Rule("start a chat", "member", unmapped=True)
+READ = Rule("read a chat", content=True, chat="readable", unmapped=True)
+CONTINUE = Rule("continue a chat", "member", content=True, chat="open", unmapped=True)
+FORK = Rule("fork a chat", "member", content=True, chat="open")
+STOP = Rule("stop a turn", "member", content=True, chat="open", unmapped=True)
+SHARE = Rule("share a chat", content=True, person=True, chat="own")
+UNSHARE = Rule("unshare a chat or list its shares", person=True, chat="own")
+RENAME = Rule("rename a chat", content=True, person=True, chat="own")
+MARK = Rule("mark a chat", content=True, person=True, chat="listed")
+SEE_READS = Rule("see who read a chat", content=True, person=True, chat="own")
+LIST = Rule("list chats", person=True)
+BROWSE = Rule("see the tenant's agents and requests")
+DECIDE = Rule("decide a request", "operator", content=True)
+GRANT = Rule("grant budget or send an event", "operator")
+ADMINISTER = Rule("administer a tenant", "admin")
+EXPORT_SUBJECT = Rule("export a data subject", "admin", content=True)
+
+
+def refusal(
+    rule: Rule, caller: Caller, tie: Tie = NO_TIE, *, reason: str | None = None, anyone_may_give_reason: bool = False
+) -> Refused | None:
+    """Why the caller may not do this now, or None if they may."""
+    if rule.person and not caller.is_person:
+        return NotAPerson(f"Only a person can {rule.doing}: a service owns no chats. Act as a person.")
+    is_own_affair = rule in (STOP, MARK) and (tie.owner or (tie.ownerless and tie.sent_turn))
+    if rule.content and not caller.content and not is_own_affair:
+        return NoContentPermission(f"It takes the content permission to {rule.doing}. Ask an admin for it.")
+    if not caller.is_at_least(rule.role):
+        return Forbidden(f"It takes the role {rule.role} to {rule.doing}, and yours is {caller.role}. Ask an admin.")
+    if caller.unmapped and not (rule.unmapped and tie.in_thread and (tie.is_open or rule.chat == "any")):
+        return Forbidden("An unmapped identity can act only in its own thread. Ask an admin to map it to a person.")
+    if rule.chat == "own" and not tie.owner:
+        return Forbidden(f"Only its owner can {rule.doing}.")
+    if rule.chat == "listed" and tie.ownerless:
+        return Forbidden("This chat has no owner and is on no list, so it has no marks.")
+    if rule.chat == "readable" and needs_reason(tie) and (anyone_may_give_reason or caller.is_at_least("operator")):
+        return None if reason else ReasonRequired("This chat is private. To read it, give a reason: it is recorded.")
+    if rule.chat in ("readable", "open", "listed") and not (tie.is_open or (tie.link and rule.chat == "readable")):
+        return Forbidden("This chat is not shared with you. Ask its owner to share it.")
+    return None
+
+
+def needs_reason(tie: Tie) -> bool:
+    return not (tie.is_open or tie.link)

@@ -1,0 +1,205 @@
+"""Everything that changes a chat. Each command is accepted as a signal and as an update, under its `kind`.
+
+These types are stored in Temporal's history: add fields only, with defaults.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any, Literal, TypeVar, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnkeep.core import limits, titles
+from turnkeep.core.refusals import BY_CODE, Invalid, Refused, TooLarge, Unavailable
+from turnkeep.core.text import byte_size
+
+IfBusy = Literal["refuse", "queue", "interrupt"]
+Trigger = Literal["webhook", "routine"]
+MarkKind = Literal["pin", "unpin", "archive", "unarchive", "read", "remove"]
+
+
+class Actor(Struct, frozen=True, omit_defaults=True):
+    """Who asks. Whoever seals a command vouches for this."""
+
+    tenant: str
+    kind: Literal["person", "service", "operator"]
+    """`operator` is the holder of the root key and the database, acting for nobody."""
+    name: str
+    via: str = ""
+    """The interface that was used, for the audit log."""
+    member_id: str | None = None
+    """Ties the actor to one member, rather than to whoever has the name now."""
+    outside_user: str | None = None
+    """For a chat binding: the user of its provider for whom it speaks."""
+    outside_thread: str | None = None
+
+
+class Command(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    id: str
+    """Chosen by the sender. A command applies once, and its outcome is kept under this."""
+    chat: str
+    actor: Actor
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class ForkPoint(Struct, frozen=True):
+    chat: str
+    after: str | None = None
+    """The last turn to copy. By default, the latest."""
+
+
+class Turn(Command, frozen=True, kw_only=True, tag="turn"):
+    text: str
+    opens: bool = False
+    """The first turn of a new chat, a fork or a job. In an outside thread it continues the chat if there is one."""
+    agent: str | None = None
+    turn_id: str | None = None
+    """By default, the command's ID."""
+    data_subject: str | None = None
+    after: str | None = None
+    if_busy: IfBusy = "refuse"
+    trigger: Trigger | None = None
+    fork: ForkPoint | None = None
+
+
+class Retry(Command, frozen=True, kw_only=True, tag="retry"):
+    turn: str
+    turn_id: str | None = None
+    if_busy: IfBusy = "refuse"
+
+
+class Stop(Command, frozen=True, kw_only=True, tag="stop"):
+    turn: str | None = None
+    """By default, the turn that runs or waits."""
+
+
+class Share(Command, frozen=True, kw_only=True, tag="share"):
+    person: str | None = None
+    team: str | None = None
+    link: str | None = None
+    """The SHA-256 of a link's secret, in hex. It is also the link's ID."""
+
+
+class Unshare(Command, frozen=True, kw_only=True, tag="unshare"):
+    person: str | None = None
+    team: str | None = None
+    link: str | None = None
+
+
+class Rename(Command, frozen=True, kw_only=True, tag="rename"):
+    title: str
+
+
+class Mark(Command, frozen=True, kw_only=True, tag="mark"):
+    mark: MarkKind
+
+
+class RemovePin(Command, frozen=True, kw_only=True, tag="remove_pin"):
+    pin: int
+
+
+class Decide(Command, frozen=True, kw_only=True, tag="decide"):
+    request: str
+    approve: bool = True
+    text: str = ""
+    """The answer to a question, or a note on a denial."""
+    tokens: int | None = None
+    """For a budget request. By default, the agent's own limit is granted once more."""
+    cost: Decimal | None = None
+
+
+class SendEvent(Command, frozen=True, kw_only=True, tag="event"):
+    name: str
+    payload: str = ""
+
+
+AnyCommand = Turn | Retry | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
+KINDS = {str(command.__struct_config__.tag): command for command in get_args(AnyCommand)}
+SomeCommand = TypeVar("SomeCommand", bound=Command)
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """What came of a command: facts only."""
+
+    id: str
+    status: Literal["applied", "refused"]
+    code: str | None = None
+    message: str | None = None
+    turn: str | None = None
+
+    @classmethod
+    def of(cls, command_id: str, refusal: Refused) -> "Outcome":
+        return cls(command_id, "refused", refusal.code, str(refusal))
+
+    def raise_if_refused(self) -> None:
+        if self.code:
+            raise BY_CODE.get(self.code, Unavailable)(self.message)
+
+
+def pin_in(message: str) -> str | None:
+    """The fact that a message pins, if it pins one."""
+    text = message.lstrip()
+    return text[4:].strip() or None if text[:4].lower() == "pin:" else None
+
+
+def checked_actor(actor: Actor) -> Actor:
+    return replace(
+        actor,
+        tenant=limits.name("tenant's name", actor.tenant),
+        name=limits.name(f"{actor.kind}'s name", actor.name),
+        outside_user=limits.optional_name("outside user ID", actor.outside_user),
+        outside_thread=limits.optional_name("thread ID", actor.outside_thread),
+    )
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "id": partial(limits.name, "command ID"),
+    "chat": limits.chat_id,
+    "actor": checked_actor,
+    "agent": partial(limits.name, "agent's name"),
+    "data_subject": partial(limits.name, "data subject"),
+    "if_busy": partial(limits.choice, "choice for a busy chat", options=get_args(IfBusy)),
+    "trigger": partial(limits.choice, "trigger", options=get_args(Trigger)),
+    "mark": partial(limits.choice, "mark", options=get_args(MarkKind)),
+    "fork": lambda fork: ForkPoint(limits.chat_id(fork.chat), limits.optional_name("turn ID", fork.after)),
+    "title": titles.renamed,
+    "text": partial(limits.content, "message"),
+    "payload": partial(limits.content, "payload"),
+    "name": partial(limits.name, "event's name"),
+    "request": partial(limits.name, "request ID"),
+    **{field: partial(limits.name, "turn ID") for field in ("turn_id", "turn", "after")},
+    **{field: partial(limits.name, field) for field in ("person", "team", "link")},
+}
+
+
+def checked(command: SomeCommand) -> SomeCommand:
+    """The command in its clean form. Raises `Invalid` or `TooLarge` for the request itself."""
+    given = ((field, getattr(command, field)) for field in command.__struct_fields__ if field in _CHECKS)
+    command = replace(command, **{field: _CHECKS[field](value) for field, value in given if value is not None})
+    if isinstance(command, Turn):
+        _check_turn(command)
+    elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
+        raise Invalid("Name one person, one team or one link.")
+    elif isinstance(command, Decide):
+        amounts = [Decimal(amount) for amount in (command.tokens, command.cost) if amount is not None]
+        if not all(amount.is_finite() and 0 < amount < 10**12 for amount in amounts):
+            raise Invalid("A grant of tokens or cost must be a number above zero.")
+    return command
+
+
+def _check_turn(turn: Turn) -> None:
+    if byte_size(pin_in(limits.message(turn.text)) or "") > limits.PIN_BYTES:
+        raise TooLarge("A pinned fact is at most 2 KiB. Shorten it.")
+    if turn.opens and not turn.agent and not turn.fork:
+        raise Invalid("A first turn needs an agent. Name one.")
+    if (turn.fork or turn.trigger) and not turn.opens:
+        raise Invalid("A fork or a job opens a chat of its own. Set `opens`.")
+    if turn.trigger and turn.fork:
+        raise Invalid("A fork cannot be a one-off job. Leave out the trigger.")
+    if turn.opens and turn.after:
+        raise Invalid("A first turn follows no other. Leave out `after`.")

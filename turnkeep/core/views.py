@@ -1,0 +1,190 @@
+"""What reads return."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from turnkeep.core.access import Role
+from turnkeep.core.commands import Trigger
+from turnkeep.core.journal import WaitKind
+from turnkeep.core.stream import TurnState
+from turnkeep.core.usage import Usage
+
+ChatState = Literal["running", "waiting_for_you", "waiting", "done", "failed", "cancelled"]
+Item = TypeVar("Item")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _TICK
+
+
+def microseconds(value: datetime | timedelta) -> int:
+    return (value - _EPOCH if isinstance(value, datetime) else value) // _TICK
+
+
+class Page(Struct, Generic[Item], frozen=True):
+    rows: list[Item]
+    cursor: str | None = None
+    """Pass it to get the next page. None on the last."""
+
+
+class TurnFacts(Struct, frozen=True, kw_only=True):
+    id: str
+    chat_id: str
+    number: int
+    agent: str
+    sender: str
+    state: TurnState
+    created_at: datetime
+    ended_at: datetime | None
+    usage: Usage
+    summary_covers: int
+    """How many earlier turns this turn was given as a summary."""
+    handed_over_to: str | None
+    """The ID of the turn to which the router handed over."""
+
+
+class TurnResult(TurnFacts, frozen=True, kw_only=True):
+    message: str | None
+    answer: str | None = None
+    """None until the turn ends, and for a failed turn."""
+    reasoning: str | None = None
+    error: str | None = None
+    corrupt: bool = False
+    """The stored turn failed its integrity check, so none of its text is given."""
+
+
+class ChatFacts(Struct, frozen=True, kw_only=True):
+    id: str
+    tenant: str
+    agent: str
+    owner: str | None
+    state: ChatState
+    turn_count: int
+    queued: int
+    latest_turn: str
+    waits: tuple[str, ...]
+    created_at: datetime
+    last_activity: datetime
+    usage: Usage
+    trigger: Trigger | None
+    """Set for a one-off job."""
+    forked_from: str | None
+    can: tuple[str, ...]
+    """What the caller may do: read, read_with_reason, continue, fork, stop, share, unshare, rename, mark."""
+
+
+class Pin(Struct, frozen=True):
+    id: int
+    text: str
+    created_at: datetime
+
+
+class ReadNotice(Struct, frozen=True):
+    reader: str
+    at: datetime
+    reason: str | None
+
+
+class ChatPage(ChatFacts, frozen=True, kw_only=True):
+    title: str | None
+    title_by_model: bool
+    data_subject: str | None
+    turns: list[TurnResult]
+    """The newest page, oldest first."""
+    cursor: str | None
+    """Pass it to get the turns before these."""
+    pins: list[Pin]
+    reads: list[ReadNotice]
+    """For the owner: the newest reads with a reason."""
+
+
+class ListRow(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str | None
+    title_by_model: bool
+    preview: str | None
+    agent: str
+    last_activity: datetime
+    state: ChatState
+    unread: bool
+    pinned: bool
+    archived: bool
+    shared_with_you: bool
+
+
+class Shared(Struct, frozen=True):
+    kind: Literal["person", "team", "link"]
+    name: str
+    """For a link, its ID."""
+    created_at: datetime
+
+
+class Link(Struct, frozen=True):
+    id: str
+    secret: str
+    """Shown this once."""
+
+
+class LogEntry(Struct, frozen=True, kw_only=True):
+    turn_id: str
+    at: datetime
+    kind: Literal["tool", "title", "summary"]
+    name: str
+    arguments: str
+    result: str | None
+    """None while the call runs, or if it never ended."""
+    failed: bool
+    seconds: float | None
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    id: str
+    chat_id: str
+    turn_id: str
+    agent: str
+    kind: WaitKind
+    name: str
+    """The tool to approve, or the event that is waited for."""
+    created_at: datetime
+    may_decide: bool
+    arguments: str | None = None
+    question: str | None = None
+    choices: tuple[str, ...] = ()
+
+
+class AuditRecord(Struct, frozen=True, kw_only=True):
+    id: int
+    at: datetime
+    event: str
+    actor: str
+    actor_kind: str
+    via: str
+    chat_id: str | None
+    details: dict[str, Any]
+    reason: str | None
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: Literal["person", "service"]
+    role: Role
+    content: bool
+    teams: list[str] = []
+    provider: str | None = None
+    """For a chat binding: whose outside identities it speaks for."""
+
+
+class TenantSettings(Struct, frozen=True, kw_only=True):
+    name: str
+    retention: timedelta | None
+    log_retention: timedelta | None
+    """None: the same as `retention`."""
+    titles: Literal["opening", "model"]
+    read_notices: bool
+    reason_readers: Literal["operators", "everyone"]
+    own_key: bool

@@ -1,0 +1,89 @@
+"""Where the database, the root key and Temporal are."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from turnkeep.codecs.root import LocalRootKey, RootKey
+from turnkeep.core.refusals import Misconfigured
+
+DEV_SETTINGS = Path(".turnkeep", "settings.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    database_url: str = field(repr=False)
+    root_key: str | RootKey = field(repr=False)
+    """As in TURNKEEP_ROOT_KEY, or a key service."""
+    task_queue: str = "turnkeep"
+    temporal: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Temporal's own TEMPORAL_* variables."""
+    timeout: float = 30
+    """Seconds that a call waits for Temporal and a worker before it raises `Unavailable`."""
+    clock: Callable[[], float] = time.time
+    """The store's time, in seconds since 1970."""
+
+    @classmethod
+    def from_env(cls, **overrides: Any) -> "Settings":
+        env = environment()
+        found: dict[str, Any] = {
+            "task_queue": env.get("TURNKEEP_TASK_QUEUE", "turnkeep"),
+            "temporal": {name: value for name, value in env.items() if name.startswith("TEMPORAL_")},
+            "timeout": _seconds(env, "TURNKEEP_TIMEOUT", 30),
+        }
+        if "database_url" not in overrides:
+            found["database_url"] = database_url(env)
+        if "root_key" not in overrides:
+            found["root_key"] = _root_key(env)
+        return cls(**found | overrides)
+
+    def root(self) -> RootKey:
+        return LocalRootKey(self.root_key) if isinstance(self.root_key, str) else self.root_key
+
+
+def environment() -> dict[str, str]:
+    """The process's variables. With no database among them, those that `turnkeep dev` left here fill the gaps."""
+    env = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    if "TURNKEEP_DATABASE_URL" in env or not DEV_SETTINGS.is_file():
+        return env
+    try:
+        return {**json.loads(DEV_SETTINGS.read_bytes()), **env}
+    except (ValueError, TypeError, OSError) as error:
+        raise Misconfigured(f"{DEV_SETTINGS} cannot be read ({error}). Run `turnkeep dev` to write it again.") from None
+
+
+def database_url(env: Mapping[str, str]) -> str:
+    if url := env.get("TURNKEEP_DATABASE_URL"):
+        return url
+    raise Misconfigured(
+        "No database is set. Set TURNKEEP_DATABASE_URL to sqlite:///PATH or postgresql://..., or run `turnkeep dev`."
+    )
+
+
+def _root_key(env: Mapping[str, str]) -> str | RootKey:
+    if key := env.get("TURNKEEP_ROOT_KEY"):
+        return key
+    if path := env.get("TURNKEEP_ROOT_KEY_FILE"):
+        try:
+            return Path(path).expanduser().read_text(encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise Misconfigured(
+                f"TURNKEEP_ROOT_KEY_FILE names {path}, which cannot be read: {error.strerror}."
+            ) from None
+    raise Misconfigured(
+        "No root key is set. Make one with `turnkeep keys generate`, keep it safe, "
+        "and set TURNKEEP_ROOT_KEY or TURNKEEP_ROOT_KEY_FILE."
+    )
+
+
+def _seconds(env: Mapping[str, str], name: str, default: float) -> float:
+    try:
+        if (seconds := float(env.get(name, default))) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise Misconfigured(f"{name} must be a number of seconds above zero.")
