@@ -1,0 +1,115 @@
+"""Runs store functions in transactions, off the event loop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+
+from turnkeep.codecs.envelope import Key
+from turnkeep.codecs.keyring import Keyring
+from turnkeep.core.refusals import Unavailable
+from turnkeep.core.wire import SYSTEM_KEY
+from turnkeep.settings import Settings
+from turnkeep.store import payloads, schema
+from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
+from turnkeep.store.transaction import Tx
+from turnkeep.store.wakeups import Wakeups
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_DEADLOCK = "40P01"
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        url = parse_url(settings.database_url)
+        self.keyring = Keyring(settings.root())
+        self.engine = make_engine(url)
+        self.wakeups = Wakeups(url)
+        self._clock, self._loop = settings.clock, asyncio.get_running_loop()
+        self._readers = ThreadPoolExecutor(CONNECTIONS, "turnkeep-store")
+        is_sqlite = url.drivername == "sqlite"
+        self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
+        self._begin = "BEGIN IMMEDIATE" if is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+    async def read(
+        self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Run `work`, which changes nothing. Each of its statements sees what was committed before it."""
+        return await self._loop.run_in_executor(self._readers, partial(self._attempt, False, work, args, kwargs))
+
+    async def write(
+        self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Run `work` in one durable transaction. If it raises, nothing is changed. It may be run again."""
+        return await self._loop.run_in_executor(self._writers, partial(self._attempt, True, work, args, kwargs))
+
+    def _attempt(self, writes: bool, work: Callable[..., Result], args: Any, kwargs: Any, tries: int = 3) -> Result:
+        committing = False
+        try:
+            with self.engine.connect() as connection:
+                tx = Tx(connection, self.keyring, int(self._clock() * 1e6))
+                if not writes:
+                    return work(tx, *args, **kwargs)
+                connection.exec_driver_sql(self._begin)
+                result = work(tx, *args, **kwargs)
+                self.wakeups.announce(tx)
+                committing = True
+                connection.exec_driver_sql("COMMIT")
+        except DBAPIError as error:
+            deadlocked = getattr(error.orig, "sqlstate", None) == _DEADLOCK
+            if tries > 1 and (deadlocked or (error.connection_invalidated and not committing)):
+                return self._attempt(writes, work, args, kwargs, tries - 1)
+            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
+                raise Unavailable(f"The database is out of reach: {schema.cause(error)}") from None
+            raise
+        if tx.topics:
+            self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)
+        return result
+
+    async def key(self, key_id: str) -> Key:
+        return self.keyring.cached(key_id) or await self.read(Tx.key, key_id)
+
+    async def put_payload(self, key_id: str, payload_id: str, sealed: bytes) -> None:
+        await self.write(payloads.put, key_id, payload_id, sealed)
+
+    async def get_payload(self, key_id: str, payload_id: str) -> bytes | None:
+        return await self.read(payloads.get, key_id, payload_id)
+
+    async def verify(self) -> None:
+        """Raise `Misconfigured` unless the schema is current and the root key is this database's."""
+        await self.read(schema.check)
+        if not await self.read(Tx.key_record, SYSTEM_KEY):
+            await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
+        await self.key(SYSTEM_KEY)
+
+    async def close(self) -> None:
+        await self.wakeups.close()
+        for threads in (self._writers, self._readers):
+            await asyncio.to_thread(threads.shutdown)
+        self.engine.dispose()
+
+
+_open: dict[object, tuple[Store, int]] = {}
+
+
+@asynccontextmanager
+async def open_store(settings: Settings) -> AsyncIterator[Store]:
+    """A worker and clients in one process share a store, and with it connections, keys and wake-ups."""
+    alike = asyncio.get_running_loop(), settings.database_url, settings.root_key, settings.clock
+    store, users = _open.get(alike) or (Store(settings), 0)
+    _open[alike] = store, users + 1
+    try:
+        await store.verify()
+        yield store
+    finally:
+        _, users = _open.pop(alike)
+        if users > 1:
+            _open[alike] = store, users - 1
+        else:
+            await store.close()

@@ -1,0 +1,69 @@
+"""A connection pool for either database."""
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from turnkeep.core.refusals import Misconfigured
+
+CONNECTIONS = 8
+
+_SQLITE_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",  # a destroyed key must not linger in a free page
+)
+# A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
+_POSTGRES_OPTIONS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "application_name": "turnkeep"}
+_POSTGRES_SESSION = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'"
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = make_url(text.strip())
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    backend = url.drivername.lower().partition("+")[0]
+    if backend in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | dict(url.query))
+    if backend == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(drivername="sqlite", database=str(Path(url.database).expanduser().absolute()))
+    raise Misconfigured("TURNKEEP_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE.")
+
+
+def make_engine(url: URL, *, create: bool = False) -> Engine:
+    """Connections are in autocommit: a write begins its own transaction, and a read needs none."""
+    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_size": CONNECTIONS + 1}
+    if url.drivername == "sqlite":
+        _check_file(Path(str(url.database)), create)
+        engine = create_engine(url, connect_args={"timeout": 15}, **options)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    try:
+        engine = create_engine(url, **options)
+    except ImportError:
+        raise Misconfigured("PostgreSQL needs its driver. Install turnkeep with the extra `postgres`.") from None
+    event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRES_SESSION))
+    return engine
+
+
+def _check_file(path: Path, create: bool) -> None:
+    if path.exists():
+        return
+    if not create:
+        raise Misconfigured(f"There is no database at {path}. Run `turnkeep migrate` to make it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT, 0o600))
+    except OSError as error:
+        raise Misconfigured(f"The database cannot be made at {path}: {error.strerror}.") from None
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

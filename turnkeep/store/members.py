@@ -1,0 +1,145 @@
+"""People, services, teams and outside identities. All refer to a member by an ID that is never used again."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Literal
+
+from sqlalchemy import bindparam, delete, or_, select, update
+
+from turnkeep.core import access, cursors, limits
+from turnkeep.core.commands import Actor
+from turnkeep.core.refusals import NotFound
+from turnkeep.core.views import Member, Page
+from turnkeep.store import audit, tables, tenants
+from turnkeep.store.records import MemberRow, TenantRow
+from turnkeep.store.standing import Standing, no_such_member, stand
+from turnkeep.store.tables import identities, members, memberships
+from turnkeep.store.transaction import Tx
+
+Kind = Literal["person", "service", "team"]
+
+_NAMED = select(members).where(*(members.c[column] == bindparam(column) for column in ("tenant_id", "kind", "name")))
+
+
+def find(tx: Tx, tenant: TenantRow, kind: Kind, name: str) -> MemberRow | None:
+    row = tx.one(_NAMED, tenant_id=tenant.id, kind=kind, name=limits.name(f"{kind}'s name", name))
+    return MemberRow(*row) if row else None
+
+
+def get(tx: Tx, tenant: TenantRow, kind: Kind, name: str) -> MemberRow:
+    if member := find(tx, tenant, kind, name):
+        return member
+    raise no_such_member(kind, name)
+
+
+def _find_or_create(tx: Tx, by: Standing, kind: Kind, name: str) -> MemberRow:
+    member = MemberRow(str(uuid.uuid4()), by.tenant.id, kind, limits.name(f"{kind}'s name", name))
+    if not tx.insert_new(members, member):
+        return get(tx, by.tenant, kind, name)
+    if kind != "service":
+        tx.create_key(member.id, "list", by.tenant.id, tenants.wrapping_key(tx, by.tenant))
+    if kind == "team":
+        audit.record(tx, by, "team.created", name=member.name)
+    return member
+
+
+def put_team(tx: Tx, actor: Actor, name: str) -> None:
+    _find_or_create(tx, stand(tx, actor).require(access.ADMINISTER), "team", name)
+
+
+def put(tx: Tx, actor: Actor, wanted: Member) -> None:
+    """Create a person or a service, or replace their role, permission and teams. They keep their chats."""
+    role, content = limits.choice("role", wanted.role, access.ROLES), limits.flag("content", wanted.content)
+    provider = _provider(wanted.provider) if wanted.provider is not None else None
+    by = stand(tx, actor).require(access.ADMINISTER)
+    member = _find_or_create(tx, by, wanted.kind, wanted.name)
+    tx.run(update(members).where(members.c.id == member.id).values(role=role, content=content, provider=provider))
+    teams = {team.id: team.name for team in (_find_or_create(tx, by, "team", name) for name in sorted(wanted.teams))}
+    tx.run(delete(memberships).where(memberships.c.person_id == member.id))
+    tx.put(memberships, [{"person_id": member.id, "team_id": team_id} for team_id in teams])
+    facts = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
+    audit.record(tx, by, "member.changed", kind=member.kind, name=member.name, **facts)
+
+
+def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
+    """Returns the ID that the member had. Their chats stay, open to those they were shared with."""
+    by = stand(tx, actor)
+    member = get(tx, by.tenant, kind, name)
+    by.require(access.ADMINISTER)
+    tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
+    for column in (
+        tables.shares.c.grantee_id,
+        tables.list_rows.c.list_id,
+        tables.tokens.c.member_id,
+        tables.payloads.c.key_id,
+        identities.c.person_id,
+        members.c.id,
+    ):
+        tx.run(delete(column.table).where(column == member.id))
+    tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
+    audit.record(tx, by, "team.removed" if kind == "team" else "member.removed", kind=kind, name=member.name)
+    return member.id
+
+
+def page(tx: Tx, actor: Actor, kind: Literal["person", "service"], limit: int, cursor: str | None) -> Page[Member]:
+    found = _named_after(tx, stand(tx, actor).require(access.ADMINISTER), kind, limit, cursor)
+    teams = _teams_of(tx, [member.id for member in found.rows])
+    return Page([_view(member, teams.get(member.id, [])) for member in found.rows], found.cursor)
+
+
+def team_names(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[str]:
+    found = _named_after(tx, stand(tx, actor).require(access.BROWSE), "team", limit, cursor)
+    return Page([team.name for team in found.rows], found.cursor)
+
+
+def me(tx: Tx, actor: Actor) -> Member:
+    caller = stand(tx, actor).caller
+    kind: Kind = "person" if caller.is_person else "service"
+    member = MemberRow(caller.id, "", kind, caller.name, caller.role, caller.content)
+    return _view(member, _teams_of(tx, [caller.id]).get(caller.id, []))
+
+
+def _named_after(tx: Tx, by: Standing, kind: Kind, limit: int, cursor: str | None) -> Page[MemberRow]:
+    after: str = limits.optional_name("cursor", cursors.decode(cursor, str)) or ""
+    query = select(members).where(members.c.tenant_id == by.tenant.id, members.c.kind == kind, members.c.name > after)
+    rows = [MemberRow(*row) for row in tx.all(query.order_by(members.c.name).limit(limits.page_size(limit) + 1))]
+    return Page(rows[:limit], cursors.encode(rows[limit - 1].name) if len(rows) > limit else None)
+
+
+def _teams_of(tx: Tx, person_ids: Sequence[str]) -> dict[str, list[str]]:
+    query = select(memberships.c.person_id, members.c.name).join(members, members.c.id == memberships.c.team_id)
+    teams: dict[str, list[str]] = {}
+    for person_id, team in tx.all(query.where(memberships.c.person_id.in_(person_ids)).order_by(members.c.name)):
+        teams.setdefault(person_id, []).append(team)
+    return teams
+
+
+def _view(member: MemberRow, teams: list[str]) -> Member:
+    return Member(
+        name=member.name,
+        kind="person" if member.kind == "person" else "service",
+        role=member.role,
+        content=bool(member.content),
+        teams=teams,
+        provider=member.provider,
+    )
+
+
+def _provider(name: str) -> str:
+    return limits.name("provider", name).casefold()
+
+
+def map_identity(tx: Tx, actor: Actor, provider: str, user_id: str, person: str | None) -> None:
+    """With no person, the mapping is removed."""
+    identity = {"provider": _provider(provider), "user_id": limits.name("outside user ID", user_id)}
+    by = stand(tx, actor)
+    member = None if person is None else get(tx, by.tenant, "person", person)
+    by.require(access.ADMINISTER)
+    if member:
+        tx.put(identities, [{"tenant_id": by.tenant.id, **identity, "person_id": member.id}], replace=("person_id",))
+    elif not tx.run(delete(identities).filter_by(tenant_id=by.tenant.id, **identity)):
+        raise NotFound("That identity is mapped to nobody. Check the provider and the user ID.")
+    event = "identity.mapped" if member else "identity.unmapped"
+    audit.record(
+        tx, by, event, provider=identity["provider"], user_id=identity["user_id"], person=member and member.name
+    )

@@ -1,0 +1,66 @@
+"""List rows that their workflows have yet to hear of."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, delete, select, update
+
+from turnkeep.core.listing import Change, Shelf
+from turnkeep.store.tables import chats, list_rows
+from turnkeep.store.transaction import Row, Tx
+
+BATCH_ROWS = 400
+
+_ROWS = (
+    select(
+        list_rows.c.list_id,
+        list_rows.c.chat_id,
+        list_rows.c.listed,
+        list_rows.c.removed,
+        list_rows.c.pinned,
+        list_rows.c.archived,
+        chats.c.status,
+        chats.c.activity_at,
+        chats.c.version,
+        chats.c.agent,
+        chats.c.owner_id,
+    )
+    .join(chats, chats.c.id == list_rows.c.chat_id)
+    .order_by(list_rows.c.list_id, list_rows.c.chat_id)
+    .limit(BATCH_ROWS)
+)
+_IS_PENDING = list_rows.c.pending.is_not(None)
+_OF_LIST = list_rows.c.list_id == bindparam("list")
+_PENDING_AFTER = _ROWS.where(_IS_PENDING, list_rows.c.list_id > bindparam("after"))
+_PENDING_OF = _ROWS.where(_IS_PENDING, _OF_LIST)
+_ALL_OF = _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after"))
+_HEARD = _OF_LIST, list_rows.c.chat_id == bindparam("chat"), list_rows.c.pending <= bindparam("version")
+_FORGET = delete(list_rows).where(*_HEARD, ~list_rows.c.listed)
+_CLEAR = update(list_rows).where(*_HEARD).values(pending=None)
+
+
+def _change(row: Row) -> Change:
+    list_id, chat_id, listed, removed, pinned, archived, status, activity_at, version, agent, owner_id = row
+    shelf = Shelf(agent, bool(archived), owner_id == list_id) if listed and not removed and status == "live" else None
+    return Change((bool(pinned), activity_at, chat_id, version), shelf)
+
+
+def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
+    """One batch, from the lists that sort after this one."""
+    by_list: dict[str, list[Change]] = {}
+    for row in tx.all(_PENDING_AFTER, after=after_list):
+        by_list.setdefault(row[0], []).append(_change(row))
+    return by_list
+
+
+def pending_of(tx: Tx, list_id: str) -> list[Change]:
+    return [_change(row) for row in tx.all(_PENDING_OF, list=list_id)]
+
+
+def all_of(tx: Tx, list_id: str, after_chat: str) -> list[Change]:
+    return [_change(row) for row in tx.all(_ALL_OF, list=list_id, after=after_chat)]
+
+
+def acknowledge(tx: Tx, list_id: str, changes: Sequence[Change]) -> None:
+    heard = [({"list": list_id, "chat": change.row[2], "version": change.row[3]}, change.shelf) for change in changes]
+    tx.run_each(_FORGET, [row for row, shelf in heard if shelf is None])
+    tx.run_each(_CLEAR, [row for row, _ in heard])

@@ -1,0 +1,20 @@
+"""Sealed payloads that are too large for Temporal's history."""
+
+from sqlalchemy import bindparam, select
+
+from turnkeep.store.tables import keys, payloads
+from turnkeep.store.transaction import Tx
+
+_ALIVE = select(keys.c.id).where(keys.c.id == bindparam("id"), keys.c.wrapped.is_not(None)).with_for_update(read=True)
+_GET = select(payloads.c.sealed).where(payloads.c.key_id == bindparam("key"), payloads.c.id == bindparam("id"))
+
+
+def put(tx: Tx, key_id: str, payload_id: str, sealed: bytes) -> None:
+    if tx.one(_ALIVE, id=key_id):
+        row = {"key_id": key_id, "id": payload_id, "created_at": tx.now, "sealed": sealed}
+        tx.put(payloads, [row], replace=("created_at",))
+
+
+def get(tx: Tx, key_id: str, payload_id: str) -> bytes | None:
+    sealed: bytes | None = tx.scalar(_GET, key=key_id, id=payload_id)
+    return sealed

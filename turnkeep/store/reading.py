@@ -1,0 +1,183 @@
+"""Reading a chat. `authorize` writes the audit record first, and every read that follows checks access again."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import bindparam, select
+
+from turnkeep.codecs.envelope import Key
+from turnkeep.core import access, cursors, limits
+from turnkeep.core.access import Caller
+from turnkeep.core.commands import Actor
+from turnkeep.core.refusals import Corrupt, no_such_turn
+from turnkeep.core.stream import ENDED, Event
+from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
+from turnkeep.store import audit, pins, requests, stream, subjects, tables, turns
+from turnkeep.store.records import TurnRow, usage_of
+from turnkeep.store.standing import Standing, stand
+from turnkeep.store.transaction import Tx
+
+_NOTICES = 50
+_ABILITIES = {
+    "read": access.READ,
+    "continue": access.CONTINUE,
+    "fork": access.FORK,
+    "stop": access.STOP,
+    "share": access.SHARE,
+    "unshare": access.UNSHARE,
+    "rename": access.RENAME,
+    "mark": access.MARK,
+}
+_NEWEST = (
+    select(tables.turns)
+    .where(turns.IN_CHAT, tables.turns.c.number < bindparam("before"))
+    .order_by(tables.turns.c.number.desc())
+    .limit(bindparam("rows"))
+)
+
+
+class Reader(Struct, frozen=True):
+    """Someone at a chat, with what they offer for reading it."""
+
+    actor: Actor
+    chat_id: str
+    reason: str | None = None
+    link: str | None = None
+
+    def stand(self, tx: Tx) -> Standing:
+        return stand(tx, self.actor, self.chat_id, link=self.link)
+
+    def admitted(self, tx: Tx, rule: access.Rule = access.READ) -> Standing:
+        return self.stand(tx).require_in_chat(rule, self.reason)
+
+
+def authorize(tx: Tx, reader: Reader, what: str) -> None:
+    audit.record_read(tx, reader.admitted(tx), what, reader.reason)
+
+
+def authorize_turn(tx: Tx, reader: Reader, what: str, turn_id: str) -> TurnRow:
+    by = reader.stand(tx)
+    turn = turns.named(tx, by, turn_id)
+    audit.record_read(tx, by.require(access.READ, reader.reason), what, reader.reason)
+    return turn
+
+
+def state_for(caller: Caller, state: ChatState, waits: str) -> ChatState:
+    rules = (requests.rule_for(kind) for kind in waits.split())
+    return "waiting_for_you" if any(r is access.DECIDE and not access.refusal(r, caller) for r in rules) else state
+
+
+def _facts(by: Standing) -> ChatFacts:
+    chat = by.chat
+    can = [name for name, rule in _ABILITIES.items() if by.refusal(rule) is None]
+    if chat.trigger:
+        can = [name for name in can if name in ("read", "stop")]
+    if "read" not in can and by.refusal(access.READ, "a reason") is None:
+        can.append("read_with_reason")
+    return ChatFacts(
+        id=chat.id,
+        tenant=by.tenant.name,
+        agent=chat.agent,
+        owner=chat.owner,
+        state=state_for(by.caller, chat.state, chat.waits),
+        turn_count=chat.turns,
+        queued=chat.queued,
+        latest_turn=chat.latest_turn,
+        waits=tuple(chat.waits.split()),
+        created_at=moment(chat.created_at),
+        last_activity=moment(chat.activity_at),
+        usage=usage_of(chat.usage),
+        trigger=chat.trigger,
+        forked_from=chat.forked_from,
+        can=tuple(can),
+    )
+
+
+def facts(tx: Tx, reader: Reader) -> ChatFacts:
+    return _facts(reader.admitted(tx, access.FACTS))
+
+
+def turn_facts(tx: Tx, reader: Reader, turn_id: str) -> TurnFacts:
+    return turns.facts(turns.named(tx, reader.admitted(tx, access.FACTS), turn_id))
+
+
+def locate(tx: Tx, actor: Actor, turn_id: str) -> str:
+    """The chat in which a turn was said."""
+    if chat_id := turns.chat_of(tx, stand(tx, actor).tenant.id, turn_id):
+        return turn_facts(tx, Reader(actor, chat_id), turn_id).chat_id
+    raise no_such_turn()
+
+
+def opened(key: Key | None, sealed: bytes | None, field: str) -> str | None:
+    """A title or a preview. A corrupt one is left out, so that its chat still opens."""
+    with suppress(Corrupt):
+        return key.open_text(sealed, field) if key and sealed else None
+    return None
+
+
+def page(tx: Tx, reader: Reader, limit: int, cursor: str | None) -> ChatPage:
+    return page_for(tx, reader.admitted(tx), limit, cursor)
+
+
+def page_for(tx: Tx, by: Standing, limit: int, cursor: str | None) -> ChatPage:
+    """For a caller whose access is settled."""
+    chat, key = by.chat, tx.key(by.chat.id)
+    before: int = cursors.decode(cursor, cursors.Whole) or chat.turns + 1
+    rows = [TurnRow(*row) for row in tx.all(_NEWEST, chat=chat.id, before=before, rows=limits.page_size(limit) + 1)]
+    rows = [turn for turn in rows if turn.created_at >= by.oldest]
+    title = opened(key, chat.title, "title") if chat.title_at >= by.oldest else None
+    return ChatPage(
+        **asdict(_facts(by)),
+        title=title,
+        title_by_model=title is not None and chat.title_source == "model",
+        data_subject=subjects.name_of(tx, chat),
+        turns=[turns.result(key, turn) for turn in reversed(rows[:limit])],
+        cursor=cursors.encode(rows[limit - 1].number) if len(rows) > limit else None,
+        pins=pins.of_chat(tx, chat.id, by.oldest),
+        reads=[] if by.refusal(access.SEE_READS) else _notices(tx, by, _NOTICES, None).rows,
+    )
+
+
+def notices(tx: Tx, reader: Reader, limit: int, cursor: str | None) -> Page[ReadNotice]:
+    return _notices(tx, reader.admitted(tx, access.SEE_READS), limit, cursor)
+
+
+def _notices(tx: Tx, by: Standing, limit: int, cursor: str | None) -> Page[ReadNotice]:
+    if not by.tenant.read_notices:
+        return Page([])
+    wanted = [tables.audit.c.chat_id == by.chat.id, tables.audit.c.event == audit.PRIVATE_VIEW]
+    found = audit.newest(tx, by, wanted, limit, cursor)
+    return Page([ReadNotice(record.actor, record.at, record.reason) for record in found.rows], found.cursor)
+
+
+def list_pins(tx: Tx, reader: Reader) -> list[Pin]:
+    by = reader.admitted(tx, access.CONTINUE)
+    audit.record_read(tx, by, "pins", None)
+    return pins.of_chat(tx, by.chat.id, by.oldest)
+
+
+def _if_ended(tx: Tx, by: Standing, turn: TurnRow, *, whole: bool) -> TurnRow | None:
+    if turn.created_at < by.oldest:
+        raise no_such_turn()
+    if by.chat.current == turn.number:
+        return None
+    now = turns.numbered(tx, turn.chat_id, turn.number, whole=whole)
+    return now if now.state in ENDED else None
+
+
+def result(tx: Tx, reader: Reader, turn: TurnRow) -> TurnResult | None:
+    """The turn, once it has ended."""
+    ended = _if_ended(tx, reader.admitted(tx), turn, whole=True)
+    return turns.result(tx.key(turn.chat_id), ended) if ended else None
+
+
+def events(tx: Tx, reader: Reader, turn: TurnRow, offset: int) -> list[Event]:
+    """The events after an offset. The state is read first, so nothing comes after `end`."""
+    ended = _if_ended(tx, reader.admitted(tx), turn, whole=turn.origin is not None)
+    if ended and ended.origin:  # a fork holds the answer, not how it streamed
+        answer = turns.result(tx.key(turn.chat_id), ended).answer
+        found = [Event("text", answer, offset=1)] if answer and offset == 0 else []
+    else:
+        found = stream.events(tx, turn.chat_id, turn.number, offset)
+    return [*found, Event("end", state=ended.state, offset=offset + len(found))] if ended else found

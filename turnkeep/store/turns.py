@@ -1,0 +1,75 @@
+"""Finding turns, and opening what they hold."""
+
+from msgspec.structs import asdict
+from sqlalchemy import bindparam, select
+
+from turnkeep.codecs.envelope import Key
+from turnkeep.core.refusals import Corrupt, no_such_turn
+from turnkeep.core.views import TurnFacts, TurnResult, moment
+from turnkeep.store.records import SEALED_TURN_FIELDS, TurnRow, turn_field, usage_of
+from turnkeep.store.standing import Standing
+from turnkeep.store.tables import turn_ids, turns
+from turnkeep.store.transaction import Tx
+
+FACT_COLUMNS = [column for column in turns.c if column.name not in SEALED_TURN_FIELDS]
+IN_CHAT = turns.c.chat_id == bindparam("chat")
+NUMBERED = IN_CHAT, turns.c.number == bindparam("turn")
+
+_FACTS_BY_ID = select(*FACT_COLUMNS).where(IN_CHAT, turns.c.id == bindparam("id"))
+_FACTS = select(*FACT_COLUMNS).where(*NUMBERED)
+_WHOLE = select(turns).where(*NUMBERED)
+_CHAT_OF = select(turn_ids.c.chat_id).where(
+    turn_ids.c.tenant_id == bindparam("tenant"), turn_ids.c.id == bindparam("id")
+)
+
+
+def named(tx: Tx, by: Standing, turn_id: str) -> TurnRow:
+    """A turn's facts, if it is in the caller's chat and has not expired."""
+    row = tx.one(_FACTS_BY_ID, chat=by.chat.id, id=turn_id)
+    if row is None or (turn := TurnRow(*row)).created_at < by.oldest:
+        raise no_such_turn()
+    return turn
+
+
+def numbered(tx: Tx, chat_id: str, number: int, *, whole: bool = False) -> TurnRow:
+    if row := tx.one(_WHOLE if whole else _FACTS, chat=chat_id, turn=number):
+        return TurnRow(*row)
+    raise no_such_turn()
+
+
+def chat_of(tx: Tx, tenant_id: str, turn_id: str) -> str | None:
+    chat_id: str | None = tx.scalar(_CHAT_OF, tenant=tenant_id, id=turn_id)
+    return chat_id
+
+
+def message_of(key: Key, turn: TurnRow) -> str:
+    return key.open_text(turn.message, turn_field(turn.number, "message"))
+
+
+def facts(turn: TurnRow) -> TurnFacts:
+    return TurnFacts(
+        id=turn.id,
+        chat_id=turn.chat_id,
+        number=turn.number,
+        agent=turn.agent,
+        sender=turn.sender,
+        state=turn.state,
+        created_at=moment(turn.created_at),
+        ended_at=None if turn.ended_at is None else moment(turn.ended_at),
+        usage=usage_of(turn.usage),
+        summary_covers=turn.summary_covers,
+        handed_over_to=turn.handed_over_to,
+    )
+
+
+def result(key: Key, turn: TurnRow) -> TurnResult:
+    known = asdict(facts(turn))
+    try:
+        content = {
+            field: key.open_text(sealed, turn_field(turn.number, field))
+            for field in ("message", "answer", "reasoning", "error")
+            if (sealed := getattr(turn, field)) is not None
+        }
+    except Corrupt:
+        return TurnResult(**known, message=None, corrupt=True)
+    return TurnResult(**known, **content)  # type: ignore[arg-type]

@@ -1,0 +1,130 @@
+"""Tells readers and running turns, in any process, that a chat changed. A wake-up is a hint: the store is the truth."""
+
+import asyncio
+import sqlite3
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from sqlalchemy import URL, bindparam, delete, func, insert, select
+
+from turnkeep.store import tables
+from turnkeep.store.transaction import Tx
+
+RECHECK_SECONDS = 1.0
+"""How long a watcher goes without looking, should a wake-up be lost."""
+
+_CHANNEL = "turnkeep"
+_POLL_SECONDS = 0.004
+_KEPT_ROWS = 5000
+_NOTIFY = select(func.pg_notify(_CHANNEL, bindparam("note")))
+_APPEND = (
+    insert(tables.wakeups).values(origin=bindparam("origin"), topic=bindparam("topic")).returning(tables.wakeups.c.id)
+)
+_PRUNE = delete(tables.wakeups).where(tables.wakeups.c.id < bindparam("oldest"))
+
+
+def text_topic(chat_id: str) -> str:
+    return f"text:{chat_id}"
+
+
+def state_topic(chat_id: str) -> str:
+    return f"state:{chat_id}"
+
+
+def outcome_topic(chat_id: str) -> str:
+    return f"outcome:{chat_id}"
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def changed(self) -> None:
+        """Return at the first wake-up since the last call, or when it is time to look anyway."""
+        timer = asyncio.get_running_loop().call_later(RECHECK_SECONDS, self.wake)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
+        self._woken.clear()
+
+
+class Wakeups:
+    def __init__(self, url: URL) -> None:
+        self._url, self._origin = url, uuid.uuid4().hex[:12]
+        self._watches: dict[str, set[Watch]] = {}
+        self._watched = asyncio.Event()
+        self._listener: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def watch(self, *topics: str) -> Iterator[Watch]:
+        """Enter this before reading, so that no change falls in between."""
+        if self._listener is None:
+            self._listener = asyncio.create_task(self._poll() if self._url.drivername == "sqlite" else self._listen())
+        watch = Watch()
+        for topic in topics:
+            self._watches.setdefault(topic, set()).add(watch)
+        self._watched.set()
+        try:
+            yield watch
+        finally:
+            for topic in topics:
+                self._watches[topic].discard(watch)
+                if not self._watches[topic]:
+                    del self._watches[topic]
+
+    def wake(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            for watch in self._watches.get(topic, ()):
+                watch.wake()
+
+    def announce(self, tx: Tx) -> None:
+        """Tell other processes, once this transaction commits."""
+        topics = sorted(tx.topics)
+        for start in range(0, len(topics), 100):  # NOTIFY takes under 8,000 bytes
+            note = " ".join(topics[start : start + 100])
+            if tx.dialect != "sqlite":
+                tx.all(_NOTIFY, note=f"{self._origin} {note}")
+            elif (newest := tx.scalar(_APPEND, origin=self._origin, topic=note)) % 500 == 0:
+                tx.run(_PRUNE, oldest=newest - _KEPT_ROWS)
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+
+    async def _poll(self) -> None:
+        # On the event loop: in WAL mode this read never waits, and it takes microseconds.
+        with closing(sqlite3.connect(str(self._url.database), timeout=0, isolation_level=None)) as connection:
+            seen = None
+            while await self._watched.wait():
+                with suppress(sqlite3.OperationalError):
+                    if seen is None:
+                        [(seen,)] = connection.execute("SELECT coalesce(max(id), 0) FROM wakeups").fetchall()
+                        self.wake(list(self._watches))
+                    for row in connection.execute("SELECT * FROM wakeups WHERE id > ?", (seen,)).fetchall():
+                        seen = row[0]
+                        if row[1] != self._origin:
+                            self.wake(row[2].split())
+                await asyncio.sleep(_POLL_SECONDS)
+                if not self._watches:
+                    self._watched.clear()
+
+    async def _listen(self) -> None:
+        import psycopg
+
+        dsn = self._url.set(drivername="postgresql").render_as_string(hide_password=False)
+        while True:
+            with suppress(psycopg.OperationalError):
+                async with await psycopg.AsyncConnection.connect(dsn, autocommit=True) as connection:
+                    await connection.execute(f"LISTEN {_CHANNEL}")
+                    self.wake(list(self._watches))
+                    async for notice in connection.notifies():
+                        origin, *topics = notice.payload.split() or [""]
+                        if origin != self._origin:
+                            self.wake(topics)
+            await asyncio.sleep(RECHECK_SECONDS)
