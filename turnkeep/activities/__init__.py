@@ -1,0 +1,1 @@
+"""The work that workflows call by name."""

@@ -1,0 +1,87 @@
+"""The local activity that admits a chat's commands, in order. It may run twice."""
+
+import logging
+
+import msgspec
+from msgspec.structs import replace
+from temporalio import activity
+from temporalio.common import RawValue
+
+from turnkeep.codecs.keyring import KeyDestroyed
+from turnkeep.core import limits, wire
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.commands import AnyCommand, Outcome, Retry, Turn, checked
+from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
+from turnkeep.core.wire import Admitted, Delivery, Snapshot
+from turnkeep.store import commands
+from turnkeep.store.database import Store
+
+logger = logging.getLogger("turnkeep")
+
+_ATTEMPTS_ON_A_FAULT = 5
+_command = msgspec.json.Decoder(AnyCommand)
+_deliveries = msgspec.json.Decoder(list[Delivery])
+
+
+def current_chat() -> str:
+    return (activity.info().workflow_id or "").removeprefix(wire.CHAT_PREFIX)
+
+
+def _parse(delivery: Delivery, sent: RawValue, chat_id: str) -> AnyCommand:
+    if sent.payload.metadata.get("encoding") == wire.UNOPENED:
+        raise Invalid("The message was not one command, sealed for this chat. Seal it with the client or /encode.")
+    try:
+        command: AnyCommand = _command.decode(sent.payload.data)
+    except (ValueError, RecursionError):
+        raise Invalid("The message is not a command that this worker knows. Check it against the schemas.") from None
+    if (command.kind, command.chat) != (delivery.name, chat_id):
+        raise Invalid("A command is sent under the name of its own kind, to the workflow of its own chat.")
+    if delivery.by == "signal" and isinstance(command, Turn | Retry) and command.if_busy == "refuse":
+        command = replace(command, if_busy="queue")  # its sender cannot be told
+    return replace(command, id=limits.name("command ID", command.id))
+
+
+class Admission:
+    def __init__(self, store: Store, catalog: Catalog, *, searchable: bool) -> None:
+        self._store, self._catalog, self._searchable = store, catalog, searchable
+
+    @activity.defn(name=wire.ADMIT)
+    async def admit(self, *args: RawValue) -> Admitted | None:
+        """Takes the list of deliveries, then each one's payload."""
+        if args[0].payload.metadata.get("encoding") == wire.UNOPENED:
+            return None
+        chat_id, outcomes, snapshot = current_chat(), [], None
+        for delivery, sent in zip(_deliveries.decode(args[0].payload.data), args[1:], strict=True):
+            outcome, snapshot = await self._outcome(delivery, sent, chat_id)
+            outcomes.append(outcome)
+        return Admitted(outcomes, snapshot or await self._store.read(commands.snapshot, chat_id), self._searchable)
+
+    async def _outcome(self, delivery: Delivery, sent: RawValue, chat_id: str) -> tuple[Outcome, Snapshot | None]:
+        if delivery.name == wire.WAKE:
+            return Outcome("", "applied"), None
+        try:
+            command = _parse(delivery, sent, chat_id)
+        except Refused as refusal:
+            return Outcome.of("", refusal), None
+        try:
+            return await self._apply(command, sent.payload.data)
+        except KeyDestroyed:
+            return Outcome.of(command.id, no_such_chat()), None
+        except Corrupt as corrupt:
+            return Outcome.of(command.id, Invalid(str(corrupt))), None
+        except (Unavailable, Misconfigured):
+            raise
+        except Exception as fault:
+            # One command that cannot be applied must not block its chat for ever.
+            if activity.info().attempt < _ATTEMPTS_ON_A_FAULT:
+                raise
+            logger.error("Command %s of chat %s was dropped: %s", command.id, chat_id, type(fault).__name__)
+            return Outcome(
+                command.id, "refused", "unavailable", "The worker could not apply this. Send it again."
+            ), None
+
+    async def _apply(self, command: AnyCommand, sent: bytes) -> tuple[Outcome, Snapshot]:
+        try:
+            return await self._store.write(commands.admit, checked(command), sent, self._catalog)
+        except Refused as refusal:
+            return await self._store.write(commands.turn_down, command, sent, refusal)

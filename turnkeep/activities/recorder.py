@@ -1,0 +1,118 @@
+"""Writes a running turn's events, journal and log to the store: the first text at once, the rest in batches."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.journal import Call, Step
+from turnkeep.core.refusals import Unavailable
+from turnkeep.core.stream import Event
+from turnkeep.store import attempts
+from turnkeep.store.attempts import Claim, Progress
+from turnkeep.store.database import Store
+
+BATCH_SECONDS = 0.05
+_RETRY_SECONDS = 0.5
+
+Result = TypeVar("Result")
+
+
+async def persistently(write: Callable[[], Awaitable[Result]]) -> Result:
+    """Outlast a database that is down: giving up would mean running a finished step again."""
+    while True:
+        try:
+            return await write()
+        except Unavailable:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+class StoreRecorder:
+    def __init__(self, store: Store, claim: Claim, catalog: Catalog) -> None:
+        self._store, self._claim, self._catalog = store, claim, catalog
+        self._loop = asyncio.get_running_loop()
+        self._pending, self._offset = Progress(), len(claim.events)
+        self._timer: asyncio.TimerHandle | None = None
+        self._writing: asyncio.Task[None] | None = None
+        self._closed = False
+        self.has_spoken = asyncio.Event()
+        self.broken: asyncio.Future[Exception] = self._loop.create_future()
+        """Set when a write fails. The agent is never handed the error, since it might swallow it."""
+
+    def emit(self, event: Event) -> None:
+        events = self._pending.events
+        if event.text and events and events[-1].type == event.type:
+            events[-1].text += event.text
+        else:
+            self._offset += 1
+            event.offset = self._offset
+            events.append(event)
+        if event.text and not self.has_spoken.is_set():
+            self.has_spoken.set()
+            self._write_now()
+        else:
+            self._write_soon()
+
+    def journal(self, key: str, step: Step) -> None:
+        self._pending.steps[key] = step
+        self._write_soon()
+
+    def log(self, call: Call) -> None:
+        self._pending.calls[call.key] = call
+        self._write_soon()
+
+    async def flush(self) -> None:
+        for _ in range(2):  # the write under way may have begun before the latest entry
+            self._write_now()
+            if self._writing:
+                await asyncio.shield(self._writing)
+        if self.broken.done() or self._closed:
+            await self._loop.create_future()
+
+    async def hand_over(self, agent: str, message: str) -> str:
+        try:
+            return await persistently(
+                lambda: self._store.write(attempts.hand_over, self._claim, agent, message, self._catalog)
+            )
+        except attempts.Superseded as lost:
+            self._break(lost)
+            return await self._loop.create_future()
+
+    async def close(self) -> Progress:
+        """Stop writing, and hand back what is not stored yet."""
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        if self._writing:
+            await self._writing
+        return self._pending
+
+    def abandon(self) -> None:
+        self._closed = True
+        if self._writing:
+            self._writing.cancel()
+
+    def _write_soon(self) -> None:
+        if self._timer is None and not self._closed:
+            self._timer = self._loop.call_later(BATCH_SECONDS, self._write_now)
+
+    def _write_now(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._pending and not (self._writing or self._closed or self.broken.done()):
+            progress, self._pending = self._pending, Progress()
+            self._writing = self._loop.create_task(self._write(progress))
+
+    async def _write(self, progress: Progress) -> None:
+        try:
+            await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))
+        except Exception as error:
+            self._break(error)
+        self._writing = None
+        if self._pending:
+            self._write_soon()
+
+    def _break(self, error: Exception) -> None:
+        if not self.broken.done():
+            self.broken.set_result(error)

@@ -1,0 +1,78 @@
+"""A worker's agents, with how each is to be run."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from turnkeep.agents.adapt import adapt
+from turnkeep.agents.inputs import Deps
+from turnkeep.agents.protocol import Adapter
+from turnkeep.core import limits
+from turnkeep.core.catalog import Entry, why_unfit
+from turnkeep.core.refusals import Misconfigured, Refused
+from turnkeep.core.usage import Budget
+from turnkeep.core.window import History
+
+
+@dataclass(frozen=True)
+class Registered:
+    entry: Entry
+    adapter: Adapter
+    history: History
+    budget: Budget | None
+    time_limit: float
+    """Seconds for one stretch of a turn, between waits."""
+
+
+def register(
+    agent: Any,
+    others: Collection[Registered],
+    *,
+    name: str | None,
+    description: str,
+    history: History,
+    continue_from: Sequence[str],
+    router: bool,
+    input_schema: Mapping[str, Any] | None,
+    flow: bool,
+    deps: Deps | None,
+    budget: Budget | None,
+    time_limit: timedelta,
+) -> Registered:
+    adapter = adapt(agent, deps=deps)
+    try:
+        name = limits.name("agent's name", name or adapter.name or "")
+    except Refused as bad:
+        raise Misconfigured(f"{bad} Use app.add(agent, name=...).") from None
+    if any(other.entry.name.casefold() == name.casefold() for other in others):
+        raise Misconfigured(f"Two agents are named {name!r}. Use app.add(agent, name=...) to tell them apart.")
+    if router and any(other.entry.router for other in others):
+        raise Misconfigured("Only one agent can be the router.")
+    if not timedelta(0) < time_limit <= timedelta(days=1):
+        raise Misconfigured("time_limit= must be above zero and at most a day.")
+    why_not = why_unfit(_checked_schema(name, input_schema), flow=flow)
+    entry = Entry(
+        name=name,
+        kind=adapter.kind,
+        description=description,
+        conversation_input=None if why_not else "text" if input_schema is None else "object",
+        why_not=why_not,
+        input_schema=None if input_schema is None else dict(input_schema),
+        flow=flow,
+        router=router,
+        continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),
+    )
+    return Registered(entry, adapter, history, budget, time_limit.total_seconds())
+
+
+def _checked_schema(name: str, schema: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    if schema is not None:
+        from jsonschema import Draft202012Validator, SchemaError
+        from jsonschema.validators import validator_for
+
+        try:
+            validator_for(schema, Draft202012Validator).check_schema(dict(schema))
+        except SchemaError as error:
+            raise Misconfigured(f"The input schema of {name} is not a JSON Schema: {error.message}") from None
+    return schema

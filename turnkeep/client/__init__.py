@@ -1,0 +1,1 @@
+"""`Chats` and its handles. It imports no agent SDK."""

@@ -1,0 +1,94 @@
+"""A tenant's settings, members and audit log."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal, TypedDict, Unpack
+
+from turnkeep.core.access import Role
+from turnkeep.core.commands import Actor, checked_actor
+from turnkeep.core.refusals import Invalid
+from turnkeep.core.views import AuditRecord, Member, Page, TenantSettings
+from turnkeep.store import audit, members, tenants
+from turnkeep.transport.backend import Backend
+
+
+class Changes(TypedDict, total=False):
+    retention: timedelta | None
+    log_retention: timedelta | None
+    titles: Literal["opening", "model"]
+    read_notices: bool
+    reason_readers: Literal["operators", "everyone"]
+    own_key: bool
+
+
+class Admin:
+    def __init__(self, backend: Backend, actor: Actor) -> None:
+        self.actor = checked_actor(actor)
+        self._backend, self._store = backend, backend.store
+
+    async def configure(self, **changes: Unpack[Changes]) -> TenantSettings:
+        """Create the tenant, or change it. Settings that are left out stay as they are."""
+        if unknown := changes.keys() - Changes.__annotations__.keys():
+            raise Invalid(f"There is no setting {min(unknown)!r}. Choose from: {', '.join(Changes.__annotations__)}.")
+        return await self._store.write(tenants.configure, self.actor, changes)
+
+    async def settings(self) -> TenantSettings:
+        return await self._store.read(tenants.settings, self.actor)
+
+    async def put_person(
+        self, name: str, *, role: Role = "member", content: bool = False, teams: Sequence[str] = ()
+    ) -> None:
+        """Create a person, or replace their role, permission and teams. A team is created when first named."""
+        if isinstance(teams, str):
+            raise Invalid("Teams are a list of names, not one text.")
+        person = Member(name=name, kind="person", role=role, content=content, teams=list(teams))
+        await self._store.write(members.put, self.actor, person)
+
+    async def put_service(
+        self, name: str, *, role: Role = "member", content: bool = False, provider: str | None = None
+    ) -> None:
+        """With `provider` it is a chat binding, trusted to say which user of that provider is speaking."""
+        service = Member(name=name, kind="service", role=role, content=content, provider=provider)
+        await self._store.write(members.put, self.actor, service)
+
+    async def put_team(self, name: str) -> None:
+        await self._store.write(members.put_team, self.actor, name)
+
+    async def remove_person(self, name: str) -> None:
+        await self._backend.lists.discard(await self._store.write(members.remove, self.actor, "person", name))
+
+    async def remove_team(self, name: str) -> None:
+        await self._backend.lists.discard(await self._store.write(members.remove, self.actor, "team", name))
+
+    async def remove_service(self, name: str) -> None:
+        await self._store.write(members.remove, self.actor, "service", name)
+
+    async def people(self, *, limit: int = 200, cursor: str | None = None) -> Page[Member]:
+        return await self._store.read(members.page, self.actor, "person", limit, cursor)
+
+    async def services(self, *, limit: int = 200, cursor: str | None = None) -> Page[Member]:
+        return await self._store.read(members.page, self.actor, "service", limit, cursor)
+
+    async def teams(self, *, limit: int = 200, cursor: str | None = None) -> Page[str]:
+        return await self._store.read(members.team_names, self.actor, limit, cursor)
+
+    async def map_identity(self, provider: str, user_id: str, *, person: str) -> None:
+        await self._store.write(members.map_identity, self.actor, provider, user_id, person)
+
+    async def unmap_identity(self, provider: str, user_id: str) -> None:
+        await self._store.write(members.map_identity, self.actor, provider, user_id, None)
+
+    async def audit(
+        self,
+        *,
+        chat: str | None = None,
+        event: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> Page[AuditRecord]:
+        """The audit log, newest first. Reasons are content, and need the content permission."""
+        return await self._store.read(
+            audit.page, self.actor, chat_id=chat, event=event, since=since, until=until, limit=limit, cursor=cursor
+        )

@@ -1,0 +1,182 @@
+"""One chat, as one caller sees it."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from turnkeep.client.sender import Sender, Sent, new_id
+from turnkeep.client.turn import Turn
+from turnkeep.core import commands, cursors, limits
+from turnkeep.core.commands import IfBusy, MarkKind, Outcome
+from turnkeep.core.refusals import Invalid
+from turnkeep.core.views import ChatFacts, ChatPage, Link, LogEntry, Page, Pin, ReadNotice, Shared
+from turnkeep.store import log, reading, sharing
+from turnkeep.store.reading import Reader
+from turnkeep.store.standing import link_id
+
+_EXPORT_PAGE = 25
+
+
+async def send_turn(sender: Sender, kind: type[commands.Turn | commands.Retry], chat_id: str, /, **fields: Any) -> Turn:
+    sent = await sender.send(kind, chat_id, **fields)
+    return Turn(sender, Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id, sent)
+
+
+def as_text(what: str, value: str | Mapping[str, Any]) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, Mapping) else value
+    except (TypeError, ValueError):
+        raise Invalid(f"The {what} must be text, or an object that JSON can hold.") from None
+
+
+class Chat:
+    def __init__(self, sender: Sender, chat_id: str, link: str | None = None) -> None:
+        self._sender, self._store = sender, sender.backend.store
+        self.id = limits.chat_id(chat_id)
+        self._link = limits.optional_name("link", link)
+
+    def __repr__(self) -> str:
+        return f"Chat(id={self.id!r})"
+
+    def _reader(self, reason: str | None = None) -> Reader:
+        return Reader(self._sender.actor, self.id, limits.reason(reason), self._link)
+
+    def turn(self, turn_id: str, *, reason: str | None = None) -> Turn:
+        return Turn(self._sender, self._reader(reason), turn_id)
+
+    async def send(
+        self,
+        message: str,
+        *,
+        after: str | None = None,
+        turn_id: str | None = None,
+        agent: str | None = None,
+        if_busy: IfBusy = "refuse",
+        data_subject: str | None = None,
+    ) -> Turn:
+        """Returns once the turn is admitted. With `after`, only if that is still the latest turn."""
+        fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
+        return await send_turn(self._sender, commands.Turn, self.id, text=limits.message(message), **fields)
+
+    async def fork(
+        self, message: str, *, after: str | None = None, turn_id: str | None = None, agent: str | None = None
+    ) -> Turn:
+        """Continue from an ended turn, by default the latest, as a new chat of one's own."""
+        fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
+        return await send_turn(self._sender, commands.Turn, new_id(), text=limits.message(message), **fields)
+
+    async def retry(self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
+        """Send the message of a failed turn, by default the latest, as the next turn."""
+        turn = turn or (await self.facts()).latest_turn
+        return await send_turn(self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
+
+    async def stop(self) -> Sent:
+        return await self._sender.send(commands.Stop, self.id)
+
+    async def send_event(self, name: str, payload: str | Mapping[str, Any] = "") -> Sent:
+        return await self._sender.send(commands.SendEvent, self.id, name=name, payload=as_text("payload", payload))
+
+    async def outcome(self, command_id: str) -> Outcome:
+        """What came of a command that this caller sent as a signal."""
+        return await Sent(self._sender, self.id, limits.name("command ID", command_id)).outcome()
+
+    async def facts(self) -> ChatFacts:
+        return await self._store.read(reading.facts, self._reader())
+
+    async def read(self, *, reason: str | None = None, limit: int = 50, cursor: str | None = None) -> ChatPage:
+        reader, limit = self._reader(reason), limits.page_size(limit)
+        cursors.decode(cursor, cursors.Whole)  # a read that will be refused leaves no audit record
+        await self._store.write(reading.authorize, reader, "chat")
+        return await self._store.read(reading.page, reader, limit, cursor)
+
+    async def reads(self, *, limit: int = 50, cursor: str | None = None) -> Page[ReadNotice]:
+        """For the owner: who read this chat with a reason, newest first."""
+        return await self._store.read(reading.notices, self._reader(), limit, cursor)
+
+    async def log(
+        self, *, turn: str | None = None, reason: str | None = None, limit: int = 50, cursor: str | None = None
+    ) -> Page[LogEntry]:
+        """The execution log, oldest first."""
+        turn, limit = limits.optional_name("turn ID", turn), limits.page_size(limit)
+        cursors.decode(cursor, cursors.Whole)
+        oldest = await self._store.write(log.authorize, self._sender.actor, self.id, limits.reason(reason), self._link)
+        return await self._store.read(log.page, self.id, oldest, turn, limit, cursor)
+
+    async def export(
+        self, format: Literal["markdown", "json"] = "markdown", *, through: str | None = None, reason: str | None = None
+    ) -> str:
+        """The chat, or the chat up to and with one turn."""
+        from turnkeep.core import export
+
+        write = (
+            export.as_json if limits.choice("format", format, ("markdown", "json")) == "json" else export.as_markdown
+        )
+        reader, cursor = self._reader(reason), None
+        if through is None:
+            await self._store.write(reading.authorize, reader, "export")
+        else:
+            last = await self._store.write(reading.authorize_turn, reader, "export", limits.name("turn ID", through))
+            cursor = cursors.encode(last.number + 1)
+        pages = [await self._store.read(reading.page, reader, _EXPORT_PAGE, cursor)]
+        while pages[-1].cursor:
+            pages.append(await self._store.read(reading.page, reader, _EXPORT_PAGE, pages[-1].cursor))
+        turns = [turn for page in reversed(pages) for turn in page.turns]
+        entries = await self._store.read(log.of_turns, reader.actor, self.id, {turn.id for turn in turns})
+        pins = [pin for pin in pages[0].pins if turns and pin.id <= turns[-1].number]
+        return await asyncio.to_thread(write, replace(pages[0], turns=turns, pins=pins), entries)
+
+    async def pins(self) -> list[Pin]:
+        """The facts that were pinned with `pin:`."""
+        return await self._store.write(reading.list_pins, self._reader())
+
+    async def remove_pin(self, pin_id: int) -> Sent:
+        if not isinstance(pin_id, int):
+            raise Invalid("A pin's ID is a number. List the chat's pins for their IDs.")
+        return await self._sender.send(commands.RemovePin, self.id, pin=pin_id)
+
+    async def rename(self, title: str) -> Sent:
+        return await self._sender.send(commands.Rename, self.id, title=title)
+
+    async def share(self, *, person: str | None = None, team: str | None = None) -> Sent:
+        return await self._sender.send(commands.Share, self.id, person=person, team=team)
+
+    async def create_link(self) -> Link:
+        """A secret with which any member who has the content permission can read: `chat(id, link=secret)`."""
+        secret = "tkl_" + secrets.token_urlsafe(24)
+        sent = await self._sender.send(commands.Share, self.id, link=link_id(secret))
+        (await sent.outcome()).raise_if_refused()
+        return Link(link_id(secret), secret)
+
+    async def unshare(self, *, person: str | None = None, team: str | None = None, link: str | None = None) -> Sent:
+        """`link` is a link's ID, or its secret."""
+        link = link_id(link) if link and link.strip().startswith("tkl_") else link
+        return await self._sender.send(commands.Unshare, self.id, person=person, team=team, link=link)
+
+    async def shares(self) -> list[Shared]:
+        return await self._store.read(sharing.shares_of, self._sender.actor, self.id)
+
+    async def mark(self, mark: MarkKind) -> Sent:
+        return await self._sender.send(commands.Mark, self.id, mark=mark)
+
+    async def pin(self) -> Sent:
+        return await self.mark("pin")
+
+    async def unpin(self) -> Sent:
+        return await self.mark("unpin")
+
+    async def archive(self) -> Sent:
+        return await self.mark("archive")
+
+    async def unarchive(self) -> Sent:
+        return await self.mark("unarchive")
+
+    async def mark_read(self) -> Sent:
+        return await self.mark("read")
+
+    async def remove(self) -> Sent:
+        """Hide the chat from this person's list. Nothing is erased."""
+        return await self.mark("remove")

@@ -1,0 +1,55 @@
+"""The way in for a trusted service: one that holds the root key and the database, and says whom it acts for."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from msgspec.structs import replace
+from temporalio.client import Client
+
+from turnkeep.client.admin import Admin
+from turnkeep.client.session import Session
+from turnkeep.core.commands import Actor
+from turnkeep.settings import Settings
+from turnkeep.store import tenants
+from turnkeep.transport.backend import Backend, open_backend
+
+
+class Tenant(Admin):
+    """One tenant, administered with the operator's own authority."""
+
+    @property
+    def name(self) -> str:
+        return self.actor.tenant
+
+    def as_person(self, name: str) -> Session:
+        return Session(self._backend, replace(self.actor, kind="person", name=name))
+
+    def as_service(self, name: str) -> Session:
+        return Session(self._backend, replace(self.actor, kind="service", name=name))
+
+    def as_operator(self) -> Session:
+        """The operator's service: an admin with the content permission, who owns no chats."""
+        return Session(self._backend, self.actor)
+
+
+class Chats:
+    def __init__(self, backend: Backend, *, via: str = "") -> None:
+        self.backend, self._via = backend, via
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls, settings: Settings | None = None, *, via: str = "", temporal: Client | None = None
+    ) -> AsyncIterator["Chats"]:
+        """Settings come from the environment unless given. `via` names the interface in the audit log.
+
+        Pass `temporal` to share the connection of a client that you have. It is not changed.
+        """
+        async with open_backend(settings or Settings.from_env(), temporal) as backend:
+            yield cls(backend, via=via)
+
+    def tenant(self, name: str) -> Tenant:
+        return Tenant(self.backend, Actor(name, "operator", "operator", self._via))
+
+    async def tenants(self) -> list[str]:
+        return await self.backend.store.read(tenants.names)

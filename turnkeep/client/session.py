@@ -1,0 +1,115 @@
+"""What one person or service does in a tenant."""
+
+import builtins
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnkeep.client.admin import Admin
+from turnkeep.client.chat import Chat, as_text, send_turn
+from turnkeep.client.listing import list_page
+from turnkeep.client.sender import Sender, Sent, new_id
+from turnkeep.client.turn import Turn
+from turnkeep.core import commands, limits
+from turnkeep.core.catalog import Entry
+from turnkeep.core.commands import Actor, IfBusy, Trigger, checked_actor
+from turnkeep.core.listing import Query
+from turnkeep.core.refusals import Invalid
+from turnkeep.core.views import ListRow, Member, Page, Request
+from turnkeep.store import catalogs, members, opening, reading, requests
+from turnkeep.transport.backend import Backend
+
+
+class Session:
+    def __init__(self, backend: Backend, actor: Actor, *, signals: bool = False) -> None:
+        self.actor = checked_actor(actor)
+        self._backend, self._store = backend, backend.store
+        self._sender = Sender(backend, self.actor, signals)
+
+    def __repr__(self) -> str:
+        return f"Session({self.actor.kind} {self.actor.name!r} of {self.actor.tenant!r})"
+
+    @property
+    def by_signal(self) -> "Session":
+        """The same caller, whose commands go as signals: they return at once, and need no worker to be up."""
+        return Session(self._backend, self.actor, signals=True)
+
+    @property
+    def admin(self) -> Admin:
+        """The tenant's administration, for a caller who has the admin role."""
+        return Admin(self._backend, self.actor)
+
+    def for_outsider(self, user_id: str, *, thread: str | None = None) -> "Session":
+        """For a chat binding: act for a user of its provider. In a thread, `start` leads to that thread's one chat."""
+        actor = replace(self.actor, outside_user=limits.name("outside user ID", user_id), outside_thread=thread)
+        return Session(self._backend, actor, signals=self._sender.signals)
+
+    async def me(self) -> Member:
+        return await self._store.read(members.me, self.actor)
+
+    async def agents(self) -> builtins.list[Entry]:
+        """The catalog: the agents and flows that workers offer."""
+        return await self._store.read(catalogs.entries, self.actor, self._backend.settings.task_queue)
+
+    async def start(
+        self,
+        agent: str,
+        message: str | Mapping[str, Any],
+        *,
+        turn_id: str | None = None,
+        data_subject: str | None = None,
+        trigger: Trigger | None = None,
+        if_busy: IfBusy = "refuse",
+    ) -> Turn:
+        """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
+        text = limits.message(as_text("message", message))
+        fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
+        return await send_turn(self._sender, commands.Turn, new_id(), opens=True, agent=agent, text=text, **fields)
+
+    def chat(self, chat_id: str, *, link: str | None = None) -> Chat:
+        return Chat(self._sender, chat_id, link)
+
+    async def thread_chat(self) -> Chat | None:
+        """The chat that this session's outside thread leads to."""
+        chat_id = await self._store.read(opening.chat_of_thread, self.actor)
+        return self.chat(chat_id) if chat_id else None
+
+    async def turn(self, turn_id: str, *, reason: str | None = None) -> Turn:
+        """Find a turn by its ID alone."""
+        chat_id = await self._store.read(reading.locate, self.actor, limits.name("turn ID", turn_id))
+        return self.chat(chat_id).turn(turn_id, reason=reason)
+
+    async def list(
+        self, *, archived: bool = False, agent: str | None = None, limit: int = 20, cursor: str | None = None
+    ) -> Page[ListRow]:
+        wanted = Query(limits.page_size(limit), bool(archived), limits.optional_name("agent's name", agent))
+        return await list_page(self._backend, self.actor, wanted, cursor)
+
+    async def requests(self, *, chat: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Request]:
+        """The tenant's open requests, oldest first, with details for a caller who may decide them."""
+        return await self._store.write(requests.open_page, self.actor, chat, limit, cursor)
+
+    async def _decide(self, request_id: str, **decision: Any) -> Sent:
+        chat_id = await self._store.read(requests.chat_of, self.actor, request_id)
+        return await self._sender.send(commands.Decide, chat_id, request=request_id, **decision)
+
+    async def approve(self, request_id: str) -> Sent:
+        return await self._decide(request_id)
+
+    async def deny(self, request_id: str, note: str = "") -> Sent:
+        """Turn down a tool call, with a note for the model, or a request for more budget."""
+        return await self._decide(request_id, approve=False, text=note)
+
+    async def answer(self, request_id: str, text: str) -> Sent:
+        return await self._decide(request_id, text=text)
+
+    async def grant(
+        self, request_id: str, *, tokens: int | None = None, cost: Decimal | float | str | None = None
+    ) -> Sent:
+        """Add to a turn's budget: by default, the agent's own limit once more."""
+        try:
+            return await self._decide(request_id, tokens=tokens, cost=None if cost is None else Decimal(str(cost)))
+        except InvalidOperation:
+            raise Invalid("A grant of cost must be a number of US dollars, such as 0.50.") from None

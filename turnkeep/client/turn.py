@@ -1,0 +1,81 @@
+"""One turn: its stream, its result, and stopping it."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from turnkeep.client.sender import Sender, Sent
+from turnkeep.core import limits
+from turnkeep.core.commands import Stop
+from turnkeep.core.refusals import Invalid, Unavailable
+from turnkeep.core.stream import ENDED, Event
+from turnkeep.core.views import TurnFacts, TurnResult
+from turnkeep.store import reading
+from turnkeep.store.reading import Reader
+from turnkeep.store.records import TurnRow
+from turnkeep.store.wakeups import Watch, state_topic, text_topic
+
+_REVIVE_SECONDS = 10
+
+
+class Turn:
+    def __init__(self, sender: Sender, reader: Reader, turn_id: str, sent: Sent | None = None) -> None:
+        self._sender, self._reader, self._store = sender, reader, sender.backend.store
+        self.id, self.chat_id = limits.name("turn ID", turn_id), reader.chat_id
+        self.sent = sent
+        """The command that sent it, if this handle came from a send."""
+        self._revive_at = time.monotonic() + _REVIVE_SECONDS
+
+    def __repr__(self) -> str:
+        return f"Turn(id={self.id!r}, chat_id={self.chat_id!r})"
+
+    async def _admitted(self) -> None:
+        if self.sent:
+            (await self.sent.outcome()).raise_if_refused()
+
+    async def _authorize(self, what: str) -> TurnRow:
+        await self._admitted()
+        return await self._store.write(reading.authorize_turn, self._reader, what, self.id)
+
+    async def _changed(self, watch: Watch) -> None:
+        await watch.changed()
+        if time.monotonic() > self._revive_at:  # had its workflow been terminated, the turn would never end
+            self._revive_at = time.monotonic() + _REVIVE_SECONDS
+            with suppress(Unavailable):
+                await self._sender.backend.courier.revive(self.chat_id)
+
+    async def stream(self, offset: int = 0) -> AsyncIterator[Event]:
+        """The turn's events after an offset, through any waits, up to `end`."""
+        if not isinstance(offset, int) or not 0 <= offset < 2**31:
+            raise Invalid("The offset must be 0, or the offset of an event of this turn.")
+        turn = await self._authorize("stream")
+        with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
+            while True:
+                for event in await self._store.read(reading.events, self._reader, turn, offset):
+                    yield event
+                    if event.type == "end":
+                        return
+                    offset = event.offset
+                await self._changed(watch)
+
+    async def result(self) -> TurnResult:
+        """Wait, however long, until the turn is done, has failed or is stopped."""
+        turn = await self._authorize("result")
+        with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
+            while not (result := await self._store.read(reading.result, self._reader, turn)):
+                await self._changed(watch)
+        return result
+
+    async def facts(self) -> TurnFacts:
+        await self._admitted()
+        return await self._store.read(reading.turn_facts, self._reader, self.id)
+
+    async def settled(self) -> TurnFacts:
+        """Wait until the turn has ended or waits for someone. It needs no content permission."""
+        with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
+            while (facts := await self.facts()).state not in (*ENDED, "waiting"):
+                await self._changed(watch)
+        return facts
+
+    async def stop(self) -> Sent:
+        return await self._sender.send(Stop, self.chat_id, turn=self.id)

@@ -1,0 +1,1 @@
+"""How clients and workers reach turnkeep's workflows."""

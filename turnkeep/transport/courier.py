@@ -1,0 +1,74 @@
+"""Takes commands to their chats' workflows. Every send starts the workflow if it is not running."""
+
+import secrets
+from typing import Any
+
+from temporalio.client import Client, WithStartWorkflowOperation, WorkflowUpdateFailedError
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
+
+from turnkeep.core import wire
+from turnkeep.core.commands import Command, Outcome, SomeCommand, Turn, checked
+from turnkeep.core.refusals import no_such_chat
+from turnkeep.settings import Settings
+from turnkeep.store import forks, opening
+from turnkeep.store.database import Store
+from turnkeep.transport.connection import patiently
+
+
+class Courier:
+    def __init__(self, temporal: Client, store: Store, settings: Settings) -> None:
+        self._temporal, self._store, self._settings = temporal, store, settings
+
+    async def prepare(self, command: SomeCommand) -> SomeCommand:
+        """Check a command and make its chat ready, so that it can be sealed. It may come back with another chat."""
+        command = checked(command)
+        if not (isinstance(command, Turn) and command.opens):
+            await self._store.read(opening.check_reach, command)
+            return command
+        turn = await self._store.write(opening.reserve, command)
+        while turn.fork and await self._store.write(forks.copy_batch, turn.chat):
+            pass
+        return turn  # type: ignore[return-value]
+
+    def _start(self, chat_id: str) -> dict[str, Any]:
+        return {
+            "id": wire.chat_workflow(chat_id),
+            "task_queue": self._settings.task_queue,
+            "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
+        }
+
+    async def update(self, command: Command) -> Outcome:
+        return await self._update(command.chat, command.kind, [command]) or Outcome.of(command.id, no_such_chat())
+
+    async def wake(self, chat_id: str) -> None:
+        """Return once the workflow has admitted all that was sent before, and has loaded the chat's open work."""
+        await self._update(chat_id, wire.WAKE, [])
+
+    async def _update(self, chat_id: str, name: str, args: list[Command]) -> Outcome | None:
+        async def call() -> Outcome | None:
+            start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+                wire.CONVERSATION, **self._start(chat_id)
+            )
+            try:
+                outcome: Outcome | None = await self._temporal.execute_update_with_start_workflow(
+                    name, args=args, start_workflow_operation=start, id=secrets.token_urlsafe(9), result_type=Outcome
+                )
+            except WorkflowUpdateFailedError as error:
+                if isinstance(error.cause, ApplicationError) and error.cause.type == "invalid":
+                    return None  # what this process sealed does not open: the chat's key has just been destroyed
+                raise
+            return outcome
+
+        return await patiently(call, self._settings.timeout)
+
+    async def signal(self, command: Command) -> None:
+        signal = {"start_signal": command.kind, "start_signal_args": [command]}
+        await self._start_workflow(self._start(command.chat) | signal)
+
+    async def revive(self, chat_id: str) -> None:
+        """Start the workflow if it was terminated. If it runs, this leaves no trace."""
+        await self._start_workflow(self._start(chat_id))
+
+    async def _start_workflow(self, options: dict[str, Any]) -> None:
+        await patiently(lambda: self._temporal.start_workflow(wire.CONVERSATION, **options), self._settings.timeout)

@@ -1,0 +1,109 @@
+"""Feeds list workflows from the outbox, and asks them for pages."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryRejectedError
+from temporalio.common import QueryRejectCondition
+from temporalio.service import RPCError, RPCStatusCode
+
+from turnkeep.core import wire
+from turnkeep.core.listing import Batch, Change, Found, Place, Query
+from turnkeep.core.refusals import Unavailable
+from turnkeep.settings import Settings
+from turnkeep.store import outbox
+from turnkeep.store.database import Store
+from turnkeep.transport.connection import patiently
+
+logger = logging.getLogger("turnkeep")
+
+PUBLISH_SECONDS = 0.9
+_AT_ONCE = 8
+_REBUILDS = 3
+
+
+class ListFeed:
+    def __init__(self, temporal: Client, store: Store, settings: Settings) -> None:
+        self._temporal, self._store, self._settings = temporal, store, settings
+
+    async def _send(self, list_id: str, batch: Batch) -> None:
+        await patiently(
+            lambda: self._temporal.start_workflow(
+                wire.CHAT_LIST,
+                id=wire.list_workflow(list_id),
+                task_queue=self._settings.task_queue,
+                start_signal=wire.ROWS_SIGNAL,
+                start_signal_args=[batch],
+            ),
+            self._settings.timeout,
+        )
+        if batch.changes:
+            await self._store.write(outbox.acknowledge, list_id, batch.changes)
+
+    async def publish(self, list_id: str, changes: Sequence[Change]) -> None:
+        """Send a list its pending rows, of which these are the first."""
+        while changes:
+            await self._send(list_id, Batch(list(changes)))
+            changes = await self._store.read(outbox.pending_of, list_id) if len(changes) == outbox.BATCH_ROWS else []
+
+    async def keep_publishing(self) -> None:
+        """A worker's background job. Lists take turns, so that a busy one starves no other."""
+        after = ""
+        while True:
+            try:
+                by_list = await self._store.read(outbox.pending, after)
+                lists = list(by_list)
+                for start in range(0, len(lists), _AT_ONCE):
+                    await asyncio.gather(
+                        *(self._send(each, Batch(by_list[each])) for each in lists[start : start + _AT_ONCE])
+                    )
+                after = lists[-1] if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
+            except Exception as error:
+                logger.warning("List rows could not be published, and will be tried again: %s", type(error).__name__)
+                after = ""
+            if not after:
+                await asyncio.sleep(PUBLISH_SECONDS)
+
+    async def rebuild(self, list_id: str) -> None:
+        token, after = secrets.token_urlsafe(9), ""
+        while True:
+            changes = await self._store.read(outbox.all_of, list_id, after)
+            is_last = len(changes) < outbox.BATCH_ROWS
+            await self._send(list_id, Batch(changes, None if after else token, token if is_last else None))
+            if is_last:
+                return
+            after = changes[-1].row[2]
+
+    async def page(self, list_id: str, query: Query) -> list[Place]:
+        """A list that is new, or was lost, is built from the store first."""
+        for _ in range(_REBUILDS):
+            found = await patiently(lambda: self._query(list_id, query), self._settings.timeout)
+            if found and found.whole:
+                return found.places
+            await self.rebuild(list_id)
+        raise Unavailable("The chat list could not be rebuilt. Try again.")
+
+    async def _query(self, list_id: str, query: Query) -> Found | None:
+        handle = self._temporal.get_workflow_handle(wire.list_workflow(list_id))
+        try:
+            found: Found | None = await handle.query(
+                wire.PAGE_QUERY, query, result_type=Found, reject_condition=QueryRejectCondition.NOT_OPEN
+            )
+        except WorkflowQueryRejectedError as rejected:
+            if rejected.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
+                return await self._query(list_id, query)
+            return None
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+        return found
+
+    async def discard(self, list_id: str) -> None:
+        """For a removed person or team. The list's key is destroyed already, so this only tidies up."""
+        with suppress(RPCError, RuntimeError, TimeoutError):
+            async with asyncio.timeout(self._settings.timeout):
+                await self._temporal.get_workflow_handle(wire.list_workflow(list_id)).terminate()

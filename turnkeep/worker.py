@@ -1,0 +1,161 @@
+"""`App`: a worker's agents, and all the wiring that runs them, alone or as a plugin of another Temporal worker."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+import uvloop
+from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig
+
+from turnkeep.activities.admit import Admission
+from turnkeep.activities.turn import HEARTBEAT_SECONDS, Turns
+from turnkeep.agents.inputs import Deps
+from turnkeep.agents.roster import Registered, register
+from turnkeep.client.chats import Chats
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.usage import Budget
+from turnkeep.core.window import History
+from turnkeep.settings import Settings
+from turnkeep.store import catalogs
+from turnkeep.transport import search_attributes
+from turnkeep.transport.backend import Backend, open_backend
+from turnkeep.workflows.chat_list import ChatList
+from turnkeep.workflows.conversation import Conversation
+
+logger = logging.getLogger("turnkeep")
+
+WORKFLOWS: list[type] = [Conversation, ChatList]
+
+_WORKER_OPTIONS: WorkerConfig = {
+    "max_concurrent_activities": 500,  # a turn mostly waits for its model
+    "max_cached_workflows": 1000,
+    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # how long a dead worker stalls its idle chats
+    "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
+    "graceful_shutdown_timeout": timedelta(seconds=20),
+}
+
+
+class App(SimplePlugin):
+    def __init__(
+        self,
+        agents: Iterable[Any] = (),
+        *,
+        settings: Settings | None = None,
+        worker_options: WorkerConfig | None = None,
+    ) -> None:
+        """Each agent is added under its own name. `worker_options` go to Temporal's `Worker`."""
+        super().__init__("turnkeep")
+        self._settings, self._worker_options = settings, _WORKER_OPTIONS | (worker_options or {})
+        self._agents: dict[str, Registered] = {}
+        self._is_hosted = False
+        for agent in agents:
+            self.add(agent)
+
+    def add(
+        self,
+        agent: Any,
+        *,
+        name: str | None = None,
+        description: str = "",
+        history: History | None = None,
+        continue_from: Sequence[str] = (),
+        router: bool = False,
+        input_schema: Mapping[str, Any] | None = None,
+        flow: bool = False,
+        deps: Deps | None = None,
+        budget: Budget | None = None,
+        time_limit: timedelta = timedelta(minutes=30),
+    ) -> None:
+        """Offer an agent.
+
+        `continue_from` names the agents whose chats it may take over; any agent may follow the `router`.
+        A `flow` runs only as a one-off job. `deps` builds its dependencies from each turn's `TurnContext`.
+        A turn waits for an operator on reaching its `budget`, and fails after `time_limit` without a wait.
+        """
+        added = register(
+            agent,
+            self._agents.values(),
+            name=name,
+            description=description,
+            history=history or History(),
+            continue_from=continue_from,
+            router=router,
+            input_schema=input_schema,
+            flow=flow,
+            deps=deps,
+            budget=budget,
+            time_limit=time_limit,
+        )
+        self._agents[added.entry.name] = added
+
+    @asynccontextmanager
+    async def running(
+        self, settings: Settings | None = None, *, temporal: Client | None = None
+    ) -> AsyncIterator[Chats]:
+        """Run the worker for the length of the block, which gets a client. Running turns get time to finish."""
+        settings = settings or self._settings or Settings.from_env()
+        async with open_backend(settings, temporal, lazy=False) as backend, self._working(backend):
+            yield Chats(backend)
+
+    @asynccontextmanager
+    async def _working(self, backend: Backend) -> AsyncIterator[None]:
+        store, settings = backend.store, backend.settings
+        catalog = Catalog([agent.entry for agent in self._agents.values()])
+        await store.write(catalogs.publish, settings.task_queue, catalog.entries)
+        admission = Admission(store, catalog, searchable=await search_attributes.register(backend.temporal))
+        turns = Turns(store, dict(self._agents), catalog)
+        worker = Worker(
+            backend.temporal,
+            task_queue=settings.task_queue,
+            workflows=WORKFLOWS,
+            activities=[admission.admit, turns.run_turn],
+            **self._worker_options,  # type: ignore[misc]
+        )
+        publishing = asyncio.create_task(backend.lists.keep_publishing())
+        try:
+            async with worker:
+                yield
+        finally:
+            for task in (background := [publishing, *turns.titling]):
+                task.cancel()
+            await asyncio.wait(background)
+
+    async def serve(self, settings: Settings | None = None) -> None:
+        """Run until SIGTERM or SIGINT."""
+        stopping = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        async with self.running(settings):
+            gc.freeze()  # the SDKs' many objects last for ever: spare the collector from walking them
+            logger.info("Serving %s", ", ".join(self._agents) or "no agents")
+            await stopping.wait()
+
+    def run(self, settings: Settings | None = None) -> None:
+        """The whole of a worker process's `main`."""
+        uvloop.run(self.serve(settings))
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        own_queue = (self._settings or Settings.from_env()).task_queue
+        if config.get("task_queue") == own_queue:
+            raise Misconfigured(
+                f"turnkeep runs beside this worker, on a task queue of its own, but both use {own_queue!r}. "
+                "Set TURNKEEP_TASK_QUEUE to another name."
+            )
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        """As a plugin it shares the host's connection and lifetime, and leaves its converter and settings alone."""
+        async with AsyncExitStack() as stack:
+            if not self._is_hosted:  # as a client's plugin, it is offered each of that client's workers
+                self._is_hosted = True
+                stack.callback(setattr, self, "_is_hosted", False)
+                await stack.enter_async_context(self.running(temporal=worker.client))
+            await next(worker)
