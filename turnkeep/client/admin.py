@@ -7,8 +7,8 @@ from typing import Literal, TypedDict, Unpack
 from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor, checked_actor
 from turnkeep.core.refusals import Invalid
-from turnkeep.core.views import AuditRecord, Member, Page, TenantSettings
-from turnkeep.store import audit, members, tenants
+from turnkeep.core.views import AuditRecord, Member, NewToken, Page, TenantSettings, Token
+from turnkeep.store import audit, members, tenants, tokens
 from turnkeep.transport.backend import Backend
 
 
@@ -77,6 +77,27 @@ class Admin:
 
     async def unmap_identity(self, provider: str, user_id: str) -> None:
         await self._store.write(members.map_identity, self.actor, provider, user_id, None)
+
+    async def create_token(
+        self,
+        *,
+        person: str | None = None,
+        service: str | None = None,
+        label: str = "",
+        expires: timedelta | None = None,
+    ) -> NewToken:
+        """A token with which to act as one member over HTTP. Its `secret` cannot be had again."""
+        if person is not None and service is None:
+            return await self._store.write(tokens.create, self.actor, "person", person, label, expires)
+        if service is not None and person is None:
+            return await self._store.write(tokens.create, self.actor, "service", service, label, expires)
+        raise Invalid("A token is for one member. Name one person or one service.")
+
+    async def tokens(self, *, limit: int = 200, cursor: str | None = None) -> Page[Token]:
+        return await self._store.read(tokens.page, self.actor, limit, cursor)
+
+    async def revoke_token(self, token_id: str) -> None:
+        await self._store.write(tokens.revoke, self.actor, token_id)
 
     async def audit(
         self,

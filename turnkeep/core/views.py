@@ -188,3 +188,21 @@ class TenantSettings(Struct, frozen=True, kw_only=True):
     read_notices: bool
     reason_readers: Literal["operators", "everyone"]
     own_key: bool
+
+
+class Token(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Literal["person", "service"]
+    name: str
+    """Whom its holder acts as."""
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class NewToken(Token, frozen=True, kw_only=True):
+    secret: str
+    """Shown this once."""
+
+    def __repr__(self) -> str:
+        return f"NewToken({self.id!r} for {self.kind} {self.name!r})"

@@ -1,0 +1,1 @@
+"""What `turnkeep serve` serves: thin shells over the client. It needs the `http` extra."""

@@ -1,0 +1,24 @@
+"""The ASGI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from turnkeep.client.chats import Chats
+from turnkeep.http.body_limit import BodyLimit
+from turnkeep.http.problems import answer_with_problems
+
+
+def create_app(chats: Chats) -> FastAPI:
+    app = FastAPI(
+        title="turnkeep",
+        version=version("turnkeep"),
+        docs_url=None,  # both pages load scripts from other hosts
+        redoc_url=None,
+        # Its spans and records hold URLs and exceptions' text.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.chats = chats
+    app.add_middleware(BodyLimit)
+    answer_with_problems(app)
+    return app
