@@ -87,9 +87,15 @@ class Session:
         wanted = Query(limits.page_size(limit), bool(archived), limits.optional_name("agent's name", agent))
         return await list_page(self._backend, self.actor, wanted, cursor)
 
-    async def requests(self, *, chat: str | None = None, limit: int = 50, cursor: str | None = None) -> Page[Request]:
-        """The tenant's open requests, oldest first, with details for a caller who may decide them."""
-        return await self._store.write(requests.open_page, self.actor, chat, limit, cursor)
+    async def requests(
+        self, *, chat: str | None = None, details: bool = True, limit: int = 50, cursor: str | None = None
+    ) -> Page[Request]:
+        """The tenant's open requests, oldest first, with details for a caller who may decide them.
+
+        Seeing details is an audited read, so poll without them.
+        """
+        run = self._store.write if details else self._store.read
+        return await run(requests.open_page, self.actor, chat, limit, cursor, details)
 
     async def _decide(self, request_id: str, **decision: Any) -> Sent:
         chat_id = await self._store.read(requests.chat_of, self.actor, request_id)

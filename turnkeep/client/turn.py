@@ -1,8 +1,8 @@
 """One turn: its stream, its result, and stopping it."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 
 from turnkeep.client.sender import Sender, Sent
 from turnkeep.core import limits
@@ -46,9 +46,17 @@ class Turn:
 
     async def stream(self, offset: int = 0) -> AsyncIterator[Event]:
         """The turn's events after an offset, through any waits, up to `end`."""
+        async with aclosing(await self.open_stream(offset)) as events:
+            async for event in events:
+                yield event
+
+    async def open_stream(self, offset: int = 0) -> AsyncGenerator[Event]:
+        """As `stream`, but a refusal is raised here, with no wait for the first event."""
         if not isinstance(offset, int) or not 0 <= offset < 2**31:
             raise Invalid("The offset must be 0, or the offset of an event of this turn.")
-        turn = await self._authorize("stream")
+        return self._events(await self._authorize("stream"), offset)
+
+    async def _events(self, turn: TurnRow, offset: int) -> AsyncGenerator[Event]:
         with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
             while True:
                 for event in await self._store.read(reading.events, self._reader, turn, offset):

@@ -153,7 +153,9 @@ def send_event(tx: Tx, by: Standing, command: SendEvent) -> str:
     return request.turn_id
 
 
-def open_page(tx: Tx, actor: Actor, chat_id: str | None, limit: int, cursor: str | None) -> Page[Request]:
+def open_page(
+    tx: Tx, actor: Actor, chat_id: str | None, limit: int, cursor: str | None, details: bool = True
+) -> Page[Request]:
     """The tenant's open requests, oldest first. Each chat whose details are shown gets an audit record."""
     by = stand(tx, actor).require(access.BROWSE)
     its_turn = (turns_table.c.chat_id == requests.c.chat_id) & (turns_table.c.number == requests.c.number)
@@ -170,15 +172,15 @@ def open_page(tx: Tx, actor: Actor, chat_id: str | None, limit: int, cursor: str
         query = query.where(tuple_(requests.c.created_at, requests.c.id) > after)
     rows = tx.all(query.order_by(requests.c.created_at, requests.c.id).limit(limits.page_size(limit) + 1))
     found = [(_Request(*row[:-1]), row[-1]) for row in rows[:limit]]
-    views = [_view(tx, by, request, agent) for request, agent in found]
-    for shown in {view.chat_id for view in views if view.may_decide and rule_for(view.kind).content}:
+    views = [_view(tx, by, request, agent, details) for request, agent in found]
+    for shown in {view.chat_id for view in views if details and view.may_decide and rule_for(view.kind).content}:
         audit.record(tx, stand(tx, actor, shown), audit.VIEW, what="request")
     return Page(views, cursors.encode((found[-1][0].created_at, found[-1][0].id)) if len(rows) > limit else None)
 
 
-def _view(tx: Tx, by: Standing, request: _Request, agent: str) -> Request:
+def _view(tx: Tx, by: Standing, request: _Request, agent: str, with_details: bool) -> Request:
     may_decide, details = by.refusal(rule_for(request.kind)) is None, Details()
-    if may_decide:
+    if may_decide and with_details:
         with suppress(Corrupt):
             details = msgspec.json.decode(request.open(tx, "details"), type=Details)
     return Request(
