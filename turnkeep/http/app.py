@@ -5,7 +5,10 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from turnkeep.client.chats import Chats
+from turnkeep.http.api import add_api
 from turnkeep.http.body_limit import BodyLimit
+from turnkeep.http.console import add_console
+from turnkeep.http.identity import IdentityProvider
 from turnkeep.http.problems import answer_with_problems
 
 
@@ -19,6 +22,9 @@ def create_app(chats: Chats) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.chats = chats
+    app.state.identity_provider = IdentityProvider.from_env()
     app.add_middleware(BodyLimit)
     answer_with_problems(app)
+    add_api(app)
+    add_console(app)
     return app

@@ -2,10 +2,14 @@
 
 from typing import Annotated
 
+import jwt
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 
 from turnkeep.core.commands import Actor
+from turnkeep.http import cookies
+from turnkeep.http.identity import IdentityProvider
 from turnkeep.store import tokens
 from turnkeep.transport.backend import Backend
 
@@ -21,11 +25,17 @@ def unauthenticated(detail: str) -> HTTPException:
     return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-async def authenticate(request: Request, secret: str | None) -> Actor:
-    """The member whose secret this is, tied to their ID rather than their name."""
+async def authenticate(request: Request, secret: str | None, via: str = "http") -> Actor:
+    """Whose secret this is. A token is tied to a member's ID, and a JWT gives a person's name."""
     if not secret:
         raise unauthenticated("This needs a token. Send it as `Authorization: Bearer TOKEN`.")
-    if actor := await backend_of(request).store.read(tokens.holder, secret, "http"):
+    provider: IdentityProvider | None = request.app.state.identity_provider
+    if provider and "." in secret:
+        try:
+            return await provider.holder(secret, via)
+        except jwt.PyJWTError as error:
+            raise unauthenticated(f"That JWT is not accepted: {str(error)[:200]}. Sign in again.") from None
+    if actor := await backend_of(request).store.read(tokens.holder, secret, via):
         return actor
     raise unauthenticated("That token is unknown, revoked or expired. Ask an admin for a new one.")
 
@@ -35,3 +45,15 @@ async def bearer(request: Request, given: Annotated[HTTPAuthorizationCredentials
 
 
 Bearer = Annotated[Actor, Depends(bearer)]
+
+
+def bearer_token(request: Request) -> str | None:
+    scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+async def caller(request: Request) -> Actor:
+    """For the API, which also takes the console's cookie."""
+    if secret := bearer_token(request):
+        return await authenticate(request, secret)
+    return await authenticate(request, cookies.token_in(request), "console")

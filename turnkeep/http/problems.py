@@ -23,7 +23,7 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | No
     return Response(json.dumps(body), status, headers, MEDIA_TYPE)
 
 
-async def _as_problem(request: Request, error: Exception) -> Response:
+async def as_problem(request: Request, error: Exception) -> Response:
     match error:
         case Refused():
             return problem(error.status, error.code, str(error))
@@ -41,4 +41,4 @@ async def _as_problem(request: Request, error: Exception) -> Response:
 
 def answer_with_problems(app: FastAPI) -> None:
     for kind in (TurnkeepError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _as_problem)
+        app.add_exception_handler(kind, as_problem)

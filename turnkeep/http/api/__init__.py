@@ -1,0 +1,12 @@
+"""The client's operations as JSON over HTTP. Every rule is the client's: these routes only translate."""
+
+from fastapi import FastAPI
+
+from turnkeep.http.api import chats, requests, sharing, tenant, turns
+from turnkeep.http.api.document import describe
+
+
+def add_api(app: FastAPI) -> None:
+    for subject in (tenant, chats, turns, sharing, requests):
+        app.include_router(subject.routes.router)
+    describe(app)

@@ -1,0 +1,72 @@
+"""What every operation shares. FastAPI reads the request, and msgspec writes the views that the client returns."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+
+from turnkeep.http.api.document import REFUSALS, documented
+from turnkeep.http.auth import caller
+
+PREFIX = "/v1"
+PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+
+def as_json(view: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(view), status, media_type="application/json")
+
+
+class _Authenticated(APIRoute):
+    """Not a dependency, because FastAPI would read a stranger's body before it ran that."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def authenticated(request: Request) -> Response:
+            request.state.actor = await caller(request)
+            response = await handle(request)
+            response.headers.update(PRIVATE)
+            return response
+
+        return authenticated
+
+
+class Routes:
+    def __init__(self, tag: str) -> None:
+        self.router = APIRouter(prefix=PREFIX, tags=[tag], route_class=_Authenticated)
+
+    def __call__(
+        self, method: str, path: str, status: int = 200, *, responses: dict[int | str, Any] | None = None
+    ) -> Callable[[Handler], Handler]:
+        """The handler's return type is the documented answer. One that returns a `Response` gives `responses`."""
+
+        def add(handler: Handler) -> Handler:
+            view = inspect.signature(handler).return_annotation
+            code = 204 if view is None else status
+
+            @wraps(handler)
+            async def endpoint(**given: Any) -> Response:
+                result = await handler(**given)
+                if result is None:
+                    return Response(status_code=code)
+                return result if isinstance(result, Response) else as_json(result, code)
+
+            self.router.add_api_route(
+                path,
+                endpoint,
+                methods=[method],
+                status_code=code,
+                operation_id=handler.__name__,
+                response_model=None,
+                response_class=Response,
+                responses={**(responses or {code: documented(view)}), **REFUSALS},
+            )
+            return handler
+
+        return add

@@ -1,0 +1,79 @@
+"""JWTs from the team's own identity provider. A JWT says who calls; what they may do is the tenant's to say."""
+
+import asyncio
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+import jwt
+
+from turnkeep.core.commands import Actor
+from turnkeep.core.refusals import Misconfigured, Unavailable
+from turnkeep.settings import environment
+
+PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+CLOCK_SKEW_SECONDS = 10
+
+_PREFIX = "TURNKEEP_JWT_"
+_REQUIRED = ("issuer", "audience", "jwks_url")
+_OPTIONAL = ("tenant", "tenant_claim", "name_claim", "algorithms")
+
+
+class IdentityProvider:
+    def __init__(
+        self,
+        *,
+        issuer: str,
+        audience: str,
+        jwks_url: str,
+        tenant: str | None = None,
+        tenant_claim: str | None = None,
+        name_claim: str = "sub",
+        algorithms: Sequence[str] = PUBLIC_KEY_ALGORITHMS,
+    ) -> None:
+        if bool(tenant) == bool(tenant_claim):
+            raise Misconfigured(f"Set either {_PREFIX}TENANT or {_PREFIX}TENANT_CLAIM, to say whose people these are.")
+        known = {name.upper(): name for name in PUBLIC_KEY_ALGORITHMS}
+        if not algorithms or any(name.upper() not in known for name in algorithms):
+            raise Misconfigured(f"{_PREFIX}ALGORITHMS must be among: {', '.join(PUBLIC_KEY_ALGORITHMS)}.")
+        url = urlsplit(jwks_url)
+        if url.scheme != "https" and not (url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")):
+            raise Misconfigured(f"{_PREFIX}JWKS_URL must be an https URL: whoever can change it can be anyone.")
+        self._issuer, self._audience, self._algorithms = issuer, audience, [known[a.upper()] for a in algorithms]
+        self._tenant, self._tenant_claim, self._name_claim = tenant, tenant_claim, name_claim
+        self._keys = jwt.PyJWKClient(jwks_url, timeout=5)
+
+    @classmethod
+    def from_env(cls) -> "IdentityProvider | None":
+        env = environment()
+        given = {name: value for name in _REQUIRED + _OPTIONAL if (value := env.get(_PREFIX + name.upper()))}
+        if not given:
+            return None
+        if missing := [_PREFIX + name.upper() for name in _REQUIRED if name not in given]:
+            raise Misconfigured(f"To accept JWTs, also set {' and '.join(missing)}.")
+        algorithms = given.pop("algorithms", "").replace(",", " ").split()
+        return cls(**given, algorithms=algorithms or PUBLIC_KEY_ALGORITHMS)
+
+    async def holder(self, token: str, via: str) -> Actor:
+        """Raises `jwt.PyJWTError` unless the provider made this token for this audience, and it is still valid."""
+        claims = jwt.decode(
+            token,
+            await self._key(jwt.get_unverified_header(token).get("kid", "")),
+            self._algorithms,
+            {"require": ["exp", "iss", "aud"]},
+            issuer=self._issuer,
+            audience=self._audience,
+            leeway=CLOCK_SKEW_SECONDS,
+        )
+        tenant, name = self._tenant or claims.get(self._tenant_claim or ""), claims.get(self._name_claim)
+        for claim, value in ((self._tenant_claim, tenant), (self._name_claim, name)):
+            if not isinstance(value, str) or not value.strip():
+                raise jwt.MissingRequiredClaimError(str(claim))
+        if self._name_claim == "email" and claims.get("email_verified") in (False, "false"):
+            raise jwt.InvalidTokenError("Its email address is not verified")
+        return Actor(str(tenant), "person", str(name), via)
+
+    async def _key(self, key_id: str) -> jwt.PyJWK:
+        try:
+            return await asyncio.to_thread(self._keys.get_signing_key, key_id)
+        except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, ValueError, OSError):
+            raise Unavailable(f"The identity provider gave no keys. Try again, or check {_PREFIX}JWKS_URL.") from None
