@@ -20,7 +20,7 @@ from turnkeep.store.records import ChatRow, TenantRow, TurnRow, as_json, usage_o
 from turnkeep.store.standing import load_chat, oldest_kept, stand
 from turnkeep.store.tables import chats
 from turnkeep.store.tables import turns as turns_table
-from turnkeep.store.transaction import Tx, UpdateFrom
+from turnkeep.store.transaction import Tx, UpdateFrom, brief
 from turnkeep.store.wakeups import text_topic
 
 MAX_ATTEMPTS = 12
@@ -70,6 +70,7 @@ class Progress(Struct):
         return bool(self.events or self.steps or self.calls)
 
 
+@brief
 def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History | None]) -> Claim | Snapshot:
     """The turn and all that it is given, or the chat's state if this work is no longer open."""
     if (found := load_chat(tx, chat_id, lock=True)) is None:
@@ -118,6 +119,7 @@ def _claimed(tx: Tx, tenant: TenantRow, chat: ChatRow, turn: TurnRow, wanted: Hi
     return claimed
 
 
+@brief
 def check(tx: Tx, claimed: Claim, *, hold: bool = False) -> None:
     if not tx.one(_HOLD_EPOCH if hold else _EPOCH, chat=claimed.chat.id, epoch=claimed.chat.epoch):
         raise Superseded
@@ -133,6 +135,7 @@ def _write(tx: Tx, turn: TurnRow, progress: Progress) -> None:
         log.write(tx, turn, progress.calls.values())
 
 
+@brief
 def save_progress(tx: Tx, claimed: Claim, progress: Progress) -> None:
     check(tx, claimed, hold=True)
     _write(tx, claimed.turn, progress)
@@ -152,6 +155,7 @@ def _locked(tx: Tx, claimed: Claim) -> tuple[TenantRow, ChatRow]:
     return found
 
 
+@brief
 def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
     _write(tx, claimed.turn, Progress(progress.events, {}, progress.calls))  # the journal ends with the turn
@@ -160,6 +164,7 @@ def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapsh
     return chat.snapshot(tenant)
 
 
+@brief
 def suspend(tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait]) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
     _write(tx, claimed.turn, progress)

@@ -26,7 +26,7 @@ from turnkeep.store import marks, pins, requests, sending, sharing
 from turnkeep.store.records import as_json
 from turnkeep.store.standing import Standing, load_chat, stand
 from turnkeep.store.tables import commands
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Tx, brief
 from turnkeep.store.wakeups import outcome_topic
 
 _RECORDED = select(commands.c.sender_id, commands.c.fingerprint, commands.c.outcome).where(
@@ -60,6 +60,7 @@ def _apply(tx: Tx, by: Standing, command: AnyCommand, catalog: Catalog) -> str |
     return None
 
 
+@brief
 def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
     """A refusal, or a command ID that is used already, raises and so undoes all. Call `turn_down` then."""
     by = stand(tx, command.actor, command.chat, lock=True)
@@ -69,6 +70,7 @@ def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[O
     return outcome, by.chat.snapshot(by.tenant)
 
 
+@brief
 def turn_down(tx: Tx, command: Command, sent: bytes, refusal: Refused) -> tuple[Outcome, Snapshot]:
     """Record a refusal, unless the command has an outcome already: then that stands."""
     found = load_chat(tx, command.chat, lock=True)
@@ -76,17 +78,17 @@ def turn_down(tx: Tx, command: Command, sent: bytes, refusal: Refused) -> tuple[
         return Outcome.of(command.id, no_such_chat()), Snapshot()
     outcome = Outcome.of(command.id, refusal)
     if not _record(tx, command, sent, outcome):
-        [(_, fingerprint, recorded)] = tx.all(_RECORDED, chat=command.chat, id=command.id)
-        is_repeat = fingerprint == _fingerprint(tx, command, sent)
-        outcome = msgspec.json.decode(recorded, type=Outcome) if is_repeat else Outcome.of(command.id, _used(command))
+        outcome = recorded(tx, command, sent) or Outcome.of(command.id, _used(command))
     return outcome, found[1].snapshot(found[0])
 
 
+@brief
 def snapshot(tx: Tx, chat_id: str) -> Snapshot:
     found = load_chat(tx, chat_id)
     return found[1].snapshot(found[0]) if found else Snapshot()
 
 
+@brief
 def outcome_of(tx: Tx, actor: Actor, chat_id: str, command_id: str) -> Outcome | None:
     """What came of the caller's own command, or None if it has not been admitted yet."""
     by = stand(tx, actor, chat_id)
@@ -94,6 +96,12 @@ def outcome_of(tx: Tx, actor: Actor, chat_id: str, command_id: str) -> Outcome |
         raise no_such_chat()
     row = tx.one(_RECORDED, chat=chat_id, id=command_id)
     return msgspec.json.decode(row[2], type=Outcome) if row and row[0] == _sender(actor) else None
+
+
+def recorded(tx: Tx, command: Command, sent: bytes) -> Outcome | None:
+    """The outcome of this very command, and not of another under its ID."""
+    row = tx.one(_RECORDED, chat=command.chat, id=command.id)
+    return msgspec.json.decode(row[2], type=Outcome) if row and row[1] == _fingerprint(tx, command, sent) else None
 
 
 def _record(tx: Tx, command: Command, sent: bytes, outcome: Outcome) -> bool:

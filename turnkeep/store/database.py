@@ -1,22 +1,25 @@
 """Runs store functions in transactions, off the event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from typing import Concatenate, ParamSpec, TypeVar
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.codecs.keyring import Keyring
+from turnkeep.codecs.root import LocalRootKey
 from turnkeep.core.refusals import Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
 from turnkeep.store import payloads, schema
+from turnkeep.store.brief import BriefLane
 from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import BRIEF, Tx
 from turnkeep.store.wakeups import Wakeups
 
 Arguments = ParamSpec("Arguments")
@@ -25,10 +28,22 @@ Result = TypeVar("Result")
 _DEADLOCK = "40P01"
 
 
+@contextmanager
+def _reaching_the_database() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"The database is out of reach: {error}") from None
+    except DBAPIError as error:
+        if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
+            raise Unavailable(f"The database is out of reach: {schema.cause(error)}") from None
+        raise
+
+
 class Store:
     def __init__(self, settings: Settings) -> None:
-        url = parse_url(settings.database_url)
-        self.keyring = Keyring(settings.root())
+        url, root = parse_url(settings.database_url), settings.root()
+        self.keyring = Keyring(root)
         self.engine = make_engine(url)
         self.wakeups = Wakeups(url)
         self._clock, self._loop = settings.clock, asyncio.get_running_loop()
@@ -36,37 +51,51 @@ class Store:
         is_sqlite = url.drivername == "sqlite"
         self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
         self._begin = "BEGIN IMMEDIATE" if is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        self._may_be_brief = is_sqlite and isinstance(root, LocalRootKey)  # a key service could block the loop
+        self._lane: BriefLane | None = None
 
     async def read(
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Run `work`, which changes nothing. Each of its statements sees what was committed before it."""
-        return await self._loop.run_in_executor(self._readers, partial(self._attempt, False, work, args, kwargs))
+        with _reaching_the_database():
+            if self._lane and work in BRIEF:
+                return self._lane.read(lambda tx: work(tx, *args, **kwargs))
+            return await self._in_thread(False, lambda tx: work(tx, *args, **kwargs))
 
     async def write(
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Run `work` in one durable transaction. If it raises, nothing is changed. It may be run again."""
-        return await self._loop.run_in_executor(self._writers, partial(self._attempt, True, work, args, kwargs))
+        with _reaching_the_database():
+            if self._lane and work in BRIEF:
+                return await self._lane.write(lambda tx: work(tx, *args, **kwargs))
+            async with self._lane.write_lock if self._lane else nullcontext():
+                return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
 
-    def _attempt(self, writes: bool, work: Callable[..., Result], args: Any, kwargs: Any, tries: int = 3) -> Result:
+    def _new_tx(self, connection: Connection) -> Tx:
+        return Tx(connection, self.keyring, int(self._clock() * 1e6))
+
+    async def _in_thread(self, writes: bool, work: Callable[[Tx], Result]) -> Result:
+        threads = self._writers if writes else self._readers
+        return await self._loop.run_in_executor(threads, lambda: self._attempt(writes, work))
+
+    def _attempt(self, writes: bool, work: Callable[[Tx], Result], tries: int = 3) -> Result:
         committing = False
         try:
             with self.engine.connect() as connection:
-                tx = Tx(connection, self.keyring, int(self._clock() * 1e6))
+                tx = self._new_tx(connection)
                 if not writes:
-                    return work(tx, *args, **kwargs)
+                    return work(tx)
                 connection.exec_driver_sql(self._begin)
-                result = work(tx, *args, **kwargs)
+                result = work(tx)
                 self.wakeups.announce(tx)
                 committing = True
                 connection.exec_driver_sql("COMMIT")
         except DBAPIError as error:
             deadlocked = getattr(error.orig, "sqlstate", None) == _DEADLOCK
             if tries > 1 and (deadlocked or (error.connection_invalidated and not committing)):
-                return self._attempt(writes, work, args, kwargs, tries - 1)
-            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
-                raise Unavailable(f"The database is out of reach: {schema.cause(error)}") from None
+                return self._attempt(writes, work, tries - 1)
             raise
         if tx.topics:
             self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)
@@ -87,9 +116,13 @@ class Store:
         if not await self.read(Tx.key_record, SYSTEM_KEY):
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
+        if self._may_be_brief and not self._lane:
+            self._lane = BriefLane(self.engine, self._new_tx, self.wakeups, self._writers)
 
     async def close(self) -> None:
         await self.wakeups.close()
+        if self._lane:
+            await self._lane.close()
         for threads in (self._writers, self._readers):
             await asyncio.to_thread(threads.shutdown)
         self.engine.dispose()

@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError
 from turnkeep.core.refusals import Misconfigured
 
 CONNECTIONS = 8
+SQLITE_WAIT_SECONDS = 15
 
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
@@ -38,10 +39,10 @@ def parse_url(text: str) -> URL:
 
 def make_engine(url: URL, *, create: bool = False) -> Engine:
     """Connections are in autocommit: a write begins its own transaction, and a read needs none."""
-    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_size": CONNECTIONS + 1}
+    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_size": CONNECTIONS + 3}
     if url.drivername == "sqlite":
         _check_file(Path(str(url.database)), create)
-        engine = create_engine(url, connect_args={"timeout": 15}, **options)
+        engine = create_engine(url, connect_args={"timeout": SQLITE_WAIT_SECONDS}, **options)
         event.listen(engine, "connect", _prepare_sqlite)
         return engine
     try:

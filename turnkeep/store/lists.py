@@ -15,7 +15,7 @@ from turnkeep.store.reading import opened, state_for
 from turnkeep.store.records import ChatRow
 from turnkeep.store.standing import is_held, is_shared_with, stand
 from turnkeep.store.tables import chats, list_rows, memberships
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Tx, brief
 
 _PERSON = bindparam("person")
 _TEAMS = select(memberships.c.team_id).where(
@@ -36,12 +36,14 @@ class Lists(Struct, frozen=True):
     own_only: bool
 
 
+@brief
 def of_caller(tx: Tx, actor: Actor) -> Lists:
     caller = stand(tx, actor).require(access.LIST).caller
     teams = [team_id for (team_id,) in tx.all(_TEAMS, person=caller.id)] if caller.content else []
     return Lists({list_id: outbox.pending_of(tx, list_id) for list_id in (caller.id, *teams)}, not caller.content)
 
 
+@brief
 def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tuple[Place, ListRow]]:
     """The rows that the caller may see now. Each place comes with whether it is from their own list."""
     by = stand(tx, actor).require(access.LIST)

@@ -15,7 +15,7 @@ from turnkeep.store.records import ChatRow, TurnRow
 from turnkeep.store.standing import Standing, stand
 from turnkeep.store.tables import chats
 from turnkeep.store.tables import turns as turns_table
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Tx, brief
 
 _OPENED_BY = select(chats.c.id).where(chats.c.tenant_id == bindparam("tenant"), chats.c.opening == bindparam("opening"))
 _LATEST_ENDED = (
@@ -26,6 +26,7 @@ _LATEST_ENDED = (
 )
 
 
+@brief
 def check_reach(tx: Tx, command: Command) -> None:
     """Refuse a command for a chat that is gone or another tenant's, before anything of it is sealed."""
     by = stand(tx, command.actor, command.chat)
@@ -39,6 +40,7 @@ def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
     return chat_id if chat_id and stand(tx, actor, chat_id).is_live else None
 
 
+@brief
 def reserve(tx: Tx, turn: Turn) -> Turn:
     """The turn, addressed to its chat: the one it names, unless its ID or its thread leads to another already."""
     by, turn_id = stand(tx, turn.actor), turn.turn_id or turn.id

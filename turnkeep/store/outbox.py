@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, delete, select, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.store.tables import chats, list_rows
-from turnkeep.store.transaction import Row, Tx
+from turnkeep.store.transaction import Row, Tx, brief
 
 BATCH_ROWS = 400
 
@@ -44,6 +44,7 @@ def _change(row: Row) -> Change:
     return Change((bool(pinned), activity_at, chat_id, version), shelf)
 
 
+@brief
 def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
     """One batch, from the lists that sort after this one."""
     by_list: dict[str, list[Change]] = {}
@@ -52,6 +53,7 @@ def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
     return by_list
 
 
+@brief
 def pending_of(tx: Tx, list_id: str) -> list[Change]:
     return [_change(row) for row in tx.all(_PENDING_OF, list=list_id)]
 
@@ -60,6 +62,7 @@ def all_of(tx: Tx, list_id: str, after_chat: str) -> list[Change]:
     return [_change(row) for row in tx.all(_ALL_OF, list=list_id, after=after_chat)]
 
 
+@brief
 def acknowledge(tx: Tx, list_id: str, changes: Sequence[Change]) -> None:
     heard = [({"list": list_id, "chat": change.row[2], "version": change.row[3]}, change.shelf) for change in changes]
     tx.run_each(_FORGET, [row for row, shelf in heard if shelf is None])

@@ -16,7 +16,7 @@ from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadN
 from turnkeep.store import audit, pins, requests, stream, subjects, tables, turns
 from turnkeep.store.records import TurnRow, usage_of
 from turnkeep.store.standing import Standing, stand
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Tx, brief
 
 _NOTICES = 50
 _ABILITIES = {
@@ -52,10 +52,12 @@ class Reader(Struct, frozen=True):
         return self.stand(tx).require_in_chat(rule, self.reason)
 
 
+@brief
 def authorize(tx: Tx, reader: Reader, what: str) -> None:
     audit.record_read(tx, reader.admitted(tx), what, reader.reason)
 
 
+@brief
 def authorize_turn(tx: Tx, reader: Reader, what: str, turn_id: str) -> TurnRow:
     by = reader.stand(tx)
     turn = turns.named(tx, by, turn_id)
@@ -94,10 +96,12 @@ def _facts(by: Standing) -> ChatFacts:
     )
 
 
+@brief
 def facts(tx: Tx, reader: Reader) -> ChatFacts:
     return _facts(reader.admitted(tx, access.FACTS))
 
 
+@brief
 def turn_facts(tx: Tx, reader: Reader, turn_id: str) -> TurnFacts:
     return turns.facts(turns.named(tx, reader.admitted(tx, access.FACTS), turn_id))
 
@@ -166,12 +170,14 @@ def _if_ended(tx: Tx, by: Standing, turn: TurnRow, *, whole: bool) -> TurnRow | 
     return now if now.state in ENDED else None
 
 
+@brief
 def result(tx: Tx, reader: Reader, turn: TurnRow) -> TurnResult | None:
     """The turn, once it has ended."""
     ended = _if_ended(tx, reader.admitted(tx), turn, whole=True)
     return turns.result(tx.key(turn.chat_id), ended) if ended else None
 
 
+@brief
 def events(tx: Tx, reader: Reader, turn: TurnRow, offset: int) -> list[Event]:
     """The events after an offset. The state is read first, so nothing comes after `end`."""
     ended = _if_ended(tx, reader.admitted(tx), turn, whole=turn.origin is not None)

@@ -1,8 +1,8 @@
 """What a store function works with: one connection, one moment, and the keys."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -14,6 +14,8 @@ from turnkeep.codecs.keyring import KeyRecord, Keyring
 from turnkeep.store import tables
 
 Row = Sequence[Any]
+Work = TypeVar("Work", bound=Callable[..., Any])
+BRIEF: set[Callable[..., Any]] = set()
 
 _KEY_COLUMNS = tables.keys.c.id, tables.keys.c.parent_id, tables.keys.c.wrapped
 _KEY = select(*_KEY_COLUMNS).where(tables.keys.c.id == bindparam("id"))
@@ -29,6 +31,12 @@ def _insert(dialect: str, table: Table, unique: tuple[str, ...] | None, replace:
         return statement.on_conflict_do_nothing()  # type: ignore[no-any-return]
     values = {column: statement.excluded[column] for column in replace}
     return statement.on_conflict_do_update(index_elements=unique, set_=values)  # type: ignore[no-any-return]
+
+
+def brief(work: Work) -> Work:
+    """Marks a store function whose time is small and bounded, so that SQLite may run it on the event loop."""
+    BRIEF.add(work)
+    return work
 
 
 class Tx:
@@ -84,6 +92,7 @@ class Tx:
         row = self.one(_KEY, id=key_id)
         return KeyRecord(*row) if row else None
 
+    @brief
     def key(self, key_id: str) -> Key:
         return self.keyring.key(key_id, self.key_record)
 

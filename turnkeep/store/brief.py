@@ -1,0 +1,98 @@
+"""SQLite's lane for the small, frequent work of a turn.
+
+SQLite's driver gives up the GIL several times a statement, and a thread then waits its turn behind the event loop.
+So brief work runs on the loop itself, where it takes microseconds. Only the commit, which waits for the disk, goes
+to a thread, and all writes that arrive meanwhile share the next one.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine
+
+from turnkeep.store.engine import SQLITE_WAIT_SECONDS
+from turnkeep.store.transaction import Tx
+from turnkeep.store.wakeups import Wakeups
+
+Result = TypeVar("Result")
+_Job = tuple[Callable[[Tx], Any], "asyncio.Future[Any]"]
+
+_GROUP_SECONDS = 0.005
+
+
+class BriefLane:
+    def __init__(self, engine: Engine, new_tx: Callable[[Connection], Tx], wakeups: Wakeups, writer: Executor) -> None:
+        self._new_tx, self._wakeups, self._writer = new_tx, wakeups, writer
+        self._reading, self._writing = engine.connect(), engine.connect()
+        self._writing.exec_driver_sql("PRAGMA busy_timeout = 0")  # the loop must not wait for another writer
+        self._driver: sqlite3.Connection = self._writing.connection.driver_connection  # type: ignore[assignment]
+        self._waiting: deque[_Job] = deque()
+        self._draining: asyncio.Task[None] | None = None
+        self.write_lock = asyncio.Lock()
+        """Other writers of this process take it too, and so queue fairly."""
+
+    def read(self, work: Callable[[Tx], Result]) -> Result:
+        return work(self._new_tx(self._reading))
+
+    def write(self, work: Callable[[Tx], Result]) -> "asyncio.Future[Result]":
+        done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, done))
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        return done
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._reading.close()
+        self._writing.close()
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            group: list[tuple[asyncio.Future[Any], Any, Exception | None]] = []
+            try:
+                async with self.write_lock:
+                    topics = await self._commit(group)
+                self._wakeups.wake(topics)
+            except Exception as error:
+                self._driver.rollback()
+                self._new_tx(self._writing).keyring.forget()  # it may hold a key that was never committed
+                failed = [done for done, _, _ in group] or [self._waiting.pop()[1] for _ in range(len(self._waiting))]
+                group = [(done, None, error) for done in failed]
+            for done, result, problem in group:
+                if not done.done():
+                    done.set_exception(problem) if problem else done.set_result(result)
+        self._draining = None
+
+    async def _commit(self, group: list[tuple["asyncio.Future[Any]", Any, Exception | None]]) -> set[str]:
+        await self._begin()
+        whole, until = self._new_tx(self._writing), time.monotonic() + _GROUP_SECONDS
+        while self._waiting and (not group or time.monotonic() < until):
+            (work, done), tx = self._waiting.popleft(), self._new_tx(self._writing)
+            self._driver.execute("SAVEPOINT job")
+            try:
+                group.append((done, work(tx), None))
+                whole.topics |= tx.topics
+            except Exception as problem:
+                group.append((done, None, problem))
+                self._driver.execute("ROLLBACK TO job")
+            self._driver.execute("RELEASE job")
+        self._wakeups.announce(whole)
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._driver.commit)
+        return whole.topics
+
+    async def _begin(self) -> None:
+        until = time.monotonic() + SQLITE_WAIT_SECONDS
+        while True:
+            try:
+                self._driver.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > until:
+                    raise
+                await asyncio.sleep(0.001)
+            else:
+                return
