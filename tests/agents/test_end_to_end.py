@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,6 +41,11 @@ async def request_of(operator, turn):
 
     [request] = await eventually(listed)
     return request
+
+
+async def is_at_rest(workflow):
+    described = (await workflow.describe()).raw_description
+    return not described.pending_activities and not described.HasField("pending_workflow_task")
 
 
 async def streamed(turn, events):
@@ -90,6 +96,8 @@ async def test_waits_of_every_kind_outlast_their_worker(new_settings, provider, 
             for suffix, message in messages.items()
         }
         assert [(await turn.settled()).state for turn in started.values()] == ["waiting"] * 4
+        for turn in started.values():
+            await eventually(partial(is_at_rest, system.workflow(turn.chat_id)))
     async with running(settings, shop.shop(provider.url, tmp_path)) as system:
         kim, olga = (system.chats.tenant(acme.name).as_person(name) for name in ("kim", "olga"))
         deciding = [decide(olga, agent, await kim.turn(turn.id)) for agent, turn in started.items()]
