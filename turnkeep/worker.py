@@ -23,18 +23,23 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
+from turnkeep.ops import health
+from turnkeep.ops.logs import start_logging
+from turnkeep.ops.monitor import monitoring
 from turnkeep.settings import Settings
 from turnkeep.store import catalogs
 from turnkeep.transport import search_attributes
 from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.workflows.chat_list import ChatList
 from turnkeep.workflows.conversation import Conversation
+from turnkeep.workflows.inline import InlineExecutor
 
 logger = logging.getLogger("turnkeep")
 
 WORKFLOWS: list[type] = [Conversation, ChatList]
 
 _WORKER_OPTIONS: WorkerConfig = {
+    "build_id": "turnkeep",  # by default, Temporal spends seconds hashing every loaded module
     "max_concurrent_activities": 500,  # a turn mostly waits for its model
     "max_cached_workflows": 1000,
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # how long a dead worker stalls its idle chats
@@ -116,6 +121,7 @@ class App(SimplePlugin):
             backend.temporal,
             task_queue=settings.task_queue,
             workflows=WORKFLOWS,
+            workflow_task_executor=InlineExecutor(),
             activities=[admission.admit, turns.run_turn],
             **self._worker_options,  # type: ignore[misc]
         )
@@ -133,13 +139,21 @@ class App(SimplePlugin):
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        async with self.running(settings):
+        backend: Backend | None = None
+
+        async def readiness() -> dict[str, bool]:
+            return await health.readiness(backend) if backend and not stopping.is_set() else {"serving": False}
+
+        async with monitoring(readiness), self.running(settings) as chats:
+            backend = chats.backend
             gc.freeze()  # the SDKs' many objects last for ever: spare the collector from walking them
             logger.info("Serving %s", ", ".join(self._agents) or "no agents")
             await stopping.wait()
+            logger.info("Stopping once the running turns have finished")
 
     def run(self, settings: Settings | None = None) -> None:
         """The whole of a worker process's `main`."""
+        start_logging()
         uvloop.run(self.serve(settings))
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:

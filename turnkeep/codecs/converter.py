@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
-from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes, PayloadConverter
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverterWithEncodedAttributes,
+    PayloadConverter,
+    SerializationContext,
+)
 
 from turnkeep.codecs.payloads import JSON, PayloadStore, SealingCodec
 
@@ -41,8 +46,17 @@ def _value(payload: Payload, hint: Any) -> Any:
         return None
 
 
+class _SealingConverter(DataConverter):
+    def with_context(self, context: SerializationContext) -> Self:
+        """The same as Temporal's, which builds two converters anew for every payload that passes."""
+        assert isinstance(self.payload_codec, SealingCodec)
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self), payload_codec=self.payload_codec.with_context(context))
+        return bound
+
+
 def data_converter(store: PayloadStore) -> DataConverter:
-    return DataConverter(
+    return _SealingConverter(
         payload_converter_class=MsgspecConverter,
         payload_codec=SealingCodec(store),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,

@@ -1,6 +1,7 @@
 """Takes commands to their chats' workflows. Every send starts the workflow if it is not running."""
 
 import secrets
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client, WithStartWorkflowOperation, WorkflowUpdateFailedError
@@ -14,6 +15,9 @@ from turnkeep.settings import Settings
 from turnkeep.store import forks, opening
 from turnkeep.store.database import Store
 from turnkeep.transport.connection import patiently
+
+_TASK_TIMEOUT = timedelta(seconds=4)
+"""How long a chat stalls when its worker dies in the middle of a workflow task."""
 
 
 class Courier:
@@ -35,6 +39,7 @@ class Courier:
         return {
             "id": wire.chat_workflow(chat_id),
             "task_queue": self._settings.task_queue,
+            "task_timeout": _TASK_TIMEOUT,
             "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
         }
 
