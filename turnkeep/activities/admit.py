@@ -13,6 +13,7 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import AnyCommand, Outcome, Retry, Turn, checked
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
+from turnkeep.ops.metrics import count_command
 from turnkeep.store import commands
 from turnkeep.store.database import Store
 
@@ -54,6 +55,7 @@ class Admission:
         for delivery, sent in zip(_deliveries.decode(args[0].payload.data), args[1:], strict=True):
             outcome, snapshot = await self._outcome(delivery, sent, chat_id)
             outcomes.append(outcome)
+            count_command(delivery.name, outcome)
         return Admitted(outcomes, snapshot or await self._store.read(commands.snapshot, chat_id), self._searchable)
 
     async def _outcome(self, delivery: Delivery, sent: RawValue, chat_id: str) -> tuple[Outcome, Snapshot | None]:

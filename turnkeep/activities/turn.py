@@ -24,6 +24,7 @@ from turnkeep.core.text import clean, cut
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, window
 from turnkeep.core.wire import Snapshot, Work
+from turnkeep.ops.metrics import Stretch
 from turnkeep.store import attempts, commands
 from turnkeep.store.attempts import Claim, Superseded
 from turnkeep.store.database import Store
@@ -113,7 +114,9 @@ class _Attempt:
             self._recorder.emit(Event("resumed"))
         title = self._start_title(titling)
         try:
-            ending = await self._supervise(watch)
+            with Stretch(self._claim.turn.agent) as stretch:
+                ending = await self._supervise(watch)
+                stretch.ends(ending.state if ending else "waiting", self._run.usage)
             self._recorder.has_spoken.set()
             if title and ending:
                 await asyncio.wait([title], timeout=_TITLE_GRACE_SECONDS)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -20,9 +21,9 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 _OUT_OF_REACH = "Temporal is out of reach. Check TEMPORAL_ADDRESS and that it runs."
 
 
-async def connect(settings: Settings, store: PayloadStore, beside: Client | None, *, lazy: bool) -> Client:
+async def connect(settings: Settings, store: PayloadStore | None, beside: Client | None, *, lazy: bool) -> Client:
     """A client that seals. With `beside` it shares that client's connection, and nothing else of it."""
-    converter = data_converter(store)
+    converter = data_converter(store) if store else DataConverter.default  # with no store, only for a diagnosis
     if beside:
         return Client(beside.service_client, namespace=beside.namespace, data_converter=converter)
     try:
