@@ -1,1 +1,1 @@
-"""A small shop to try turnkeep on: `agents` has its agents, `tenant` its people, and `tour` is `turnkeep demo`."""
+"""A small shop to try turnkeep on: its agents, their model, its people, and the worker."""

@@ -1,0 +1,82 @@
+"""Showing a turn's answer as it is written."""
+
+from typing import TYPE_CHECKING
+
+from turnkeep.cli.command import Call
+from turnkeep.cli.output import Output
+from turnkeep.core.stream import Event, text_of
+
+if TYPE_CHECKING:
+    from turnkeep.client.turn import Turn
+
+_WAITS = {
+    "approval": "approval of {name}: turnkeep approvals approve {id}",
+    "question": "the answer to a question: turnkeep approvals answer {id} TEXT",
+    "budget": "more budget: turnkeep approvals grant {id}",
+    "event": "the event {name}: turnkeep conversation event {chat} {name}",
+}
+
+
+class AnswerPrinter:
+    def __init__(self, out: Output) -> None:
+        self._out = out
+        self._events: list[Event] = []
+        self._mid_line = False
+
+    def show(self, event: Event) -> None:
+        if self._out.json:
+            self._out.data(event, one_line=True)
+            return
+        self._events.append(event)
+        if event.type == "text":
+            self._write(event.text)
+        elif event.type == "rewind":
+            # What has scrolled by, or gone down a pipe, cannot be taken back.
+            self.remark("[the answer starts again]")
+            self._write(text_of(self._events))
+        elif event.type == "tool_call":
+            self.remark(f"[calling {event.tool}]")
+        elif event.type in ("waiting", "end"):
+            self.end_line()
+
+    def _write(self, text: str) -> None:
+        if text:
+            self._out.write(text)
+            self._mid_line = not text.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            self._write("\n")
+
+    def remark(self, text: str) -> None:
+        self.end_line()
+        self._out.note(text)
+
+
+async def stream(call: Call, turn: "Turn", *, offset: int = 0, through_waits: bool = True) -> None:
+    printer = AnswerPrinter(call.out)
+    try:
+        async for event in turn.stream(offset):
+            printer.show(event)
+            if event.type == "waiting" and (await turn.settled()).state == "waiting":
+                if not through_waits:
+                    return
+                await explain_waits(call, turn)
+    finally:
+        printer.end_line()
+
+
+async def explain_waits(call: Call, turn: "Turn") -> None:
+    for request in (await call.session.requests(chat=turn.chat_id)).rows:
+        what = _WAITS[request.kind].format(name=request.name, id=request.id, chat=request.chat_id)
+        call.out.note(f"Waiting for {what}", "yellow")
+
+
+async def explain_end(call: Call, turn: "Turn") -> bool:
+    """Say how a turn ended, unless it ended well. Returns whether it failed."""
+    state = (await turn.facts()).state
+    if state == "failed":
+        call.out.error("turn_failed", (await turn.result()).error or "The turn failed.")
+    elif state == "cancelled":
+        call.out.note("[stopped]")
+    return state == "failed"

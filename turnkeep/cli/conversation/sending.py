@@ -1,0 +1,203 @@
+"""Sending and stopping turns."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from turnkeep.cli import answers, values
+from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, ChatId, LinkSecret, Reason, command
+from turnkeep.core.commands import IfBusy, Trigger
+from turnkeep.core.refusals import NoContentPermission
+
+if TYPE_CHECKING:
+    from turnkeep.client.turn import Turn
+
+commands = typer.Typer()
+
+Message = Annotated[str | None, typer.Argument(help="The message. Left out or -, it is read from standard input.")]
+TurnId = Annotated[str | None, typer.Option(help="An ID of your own for the turn. It makes sending again safe.")]
+Subject = Annotated[str | None, typer.Option("--data-subject", "--subject", help="Whom the chat is about.")]
+WhenBusy = Annotated[str, typer.Option(metavar="refuse|queue|interrupt", help="What to do if a turn still runs.")]
+OtherAgent = Annotated[str | None, typer.Option(help="Another agent, to take over.")]
+Wait = Annotated[bool, typer.Option(help="Wait for the answer.")]
+Stream = Annotated[
+    bool | None,
+    typer.Option(help="Print the answer as it is written; with --json, an event a line. On in a terminal."),
+]
+
+
+@command(commands, signal=True)
+async def start(
+    call: Call,
+    agent: Annotated[str, typer.Argument(help="One of `turnkeep agents`.")],
+    message: Message = None,
+    turn_id: TurnId = None,
+    data_subject: Subject = None,
+    trigger: Annotated[str | None, typer.Option(metavar="webhook|routine", help="Run it as a one-off job.")] = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Start a chat, or a one-off job."""
+    turn = await call.session.start(
+        agent, values.text(message), turn_id=turn_id, data_subject=data_subject, trigger=cast(Trigger | None, trigger)
+    )
+    if trigger is None:
+        note_if_ownerless(call)
+    await _follow(call, turn, wait, stream)
+
+
+@command(commands, signal=True)
+async def send(
+    call: Call,
+    chat: ChatId,
+    message: Message = None,
+    after: Annotated[str | None, typer.Option(metavar="TURN", help="Only if this is still the latest turn.")] = None,
+    if_busy: WhenBusy = "refuse",
+    agent: OtherAgent = None,
+    turn_id: TurnId = None,
+    data_subject: Subject = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Send the next message of a chat."""
+    turn = await call.session.chat(chat).send(
+        values.text(message),
+        after=after,
+        turn_id=turn_id,
+        agent=agent,
+        if_busy=cast(IfBusy, if_busy),
+        data_subject=data_subject,
+    )
+    await _follow(call, turn, wait, stream)
+
+
+@command(commands, signal=True)
+async def fork(
+    call: Call,
+    chat: ChatId,
+    message: Message = None,
+    after: Annotated[str | None, typer.Option(metavar="TURN", help="The last turn to copy; else the latest.")] = None,
+    agent: OtherAgent = None,
+    turn_id: TurnId = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Continue from an ended turn as a new chat."""
+    turn = await call.session.chat(chat).fork(values.text(message), after=after, turn_id=turn_id, agent=agent)
+    note_if_ownerless(call)
+    await _follow(call, turn, wait, stream)
+
+
+@command(commands, signal=True)
+async def retry(
+    call: Call,
+    chat: ChatId,
+    turn: Annotated[str | None, typer.Option(help="The failed turn; else the latest.")] = None,
+    if_busy: WhenBusy = "refuse",
+    turn_id: TurnId = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Send a failed turn's message again."""
+    retried = await call.session.chat(chat).retry(turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    await _follow(call, retried, wait, stream)
+
+
+@command(commands, signal=True)
+async def stop(
+    call: Call,
+    chat: ChatId,
+    turn: Annotated[str | None, typer.Option(help="A queued turn; else the one that runs or waits.")] = None,
+) -> None:
+    """Stop a turn. Its partial answer stays."""
+    handle = call.session.chat(chat)
+    call.report(await (handle if turn is None else handle.turn(turn)).stop(), "Stopped.")
+
+
+@command(commands)
+async def watch(
+    call: Call,
+    chat: ChatId,
+    turn: Annotated[str | None, typer.Option(help="By default, the latest.")] = None,
+    offset: Annotated[int, typer.Option(help="Go on after the event with this offset.")] = 0,
+    reason: Reason = None,
+    link: LinkSecret = None,
+) -> None:
+    """Stream a turn's answer to its end, through any waits."""
+    handle = call.session.chat(chat, link=link)
+    watched = handle.turn(turn or (await handle.facts()).latest_turn, reason=reason)
+    await answers.stream(call, watched, offset=offset)
+    if await answers.explain_end(call, watched):
+        raise typer.Exit(TURN_FAILED)
+
+
+@command(commands, signal=True)
+async def event(
+    call: Call,
+    chat: ChatId,
+    name: Annotated[str, typer.Argument(help="The event that the turn waits for.")],
+    payload: Annotated[str, typer.Argument(help="Text for the waiting tool; - reads standard input.")] = "",
+) -> None:
+    """Send an outside event to a waiting turn."""
+    call.report(await call.session.chat(chat).send_event(name, values.text(payload)), "Event sent.")
+
+
+@command(commands)
+async def outcome(
+    call: Call,
+    chat: ChatId,
+    command_id: Annotated[str, typer.Argument(metavar="COMMAND", help="The ID that --signal printed.")],
+) -> None:
+    """Show what came of a command that was sent as a signal."""
+    found = await call.session.chat(chat).outcome(command_id)
+    call.out.record(found)
+    if found.status == "refused":
+        raise typer.Exit(REFUSED)
+
+
+def note_if_ownerless(call: Call) -> None:
+    if call.person is None:
+        call.out.note(
+            "Acting as the operator's service, which owns no chats: this one is on no list, and is open to every "
+            "member with the content permission. For a private chat, give --as PERSON.",
+            "yellow",
+        )
+
+
+async def _follow(call: Call, turn: "Turn", wait: bool, stream: bool | None) -> None:
+    if call.by_signal or not wait:
+        call.out.record({"chat_id": turn.chat_id, "id": turn.id, "command_id": turn.sent and turn.sent.id})
+        return
+    if stream or not call.out.json:
+        call.out.note(f"chat {turn.chat_id}, turn {turn.id}")
+    try:
+        await _show_answer(call, turn, call.out.is_terminal and not call.out.json if stream is None else stream)
+    except NoContentPermission as refusal:  # the turn was taken, so this is no failure
+        call.out.note(f"The answer is not shown. {refusal}")
+        call.out.record(await turn.facts())
+    except asyncio.CancelledError:
+        call.out.note(f"The turn goes on. Rejoin or end it: turnkeep conversation watch|stop {turn.chat_id}")
+        raise
+
+
+async def _show_answer(call: Call, turn: "Turn", streams: bool) -> None:
+    if streams:
+        await answers.stream(call, turn, through_waits=False)
+    facts = await turn.settled()
+    if facts.state == "waiting":
+        await answers.explain_waits(call, turn)
+        if call.out.json and not streams:
+            call.out.data(facts)
+        return
+    if not streams:
+        result = await turn.result()
+        if call.out.json:
+            call.out.data(result)
+        elif result.answer:
+            call.out.write(result.answer + "\n")
+    if await answers.explain_end(call, turn):
+        raise typer.Exit(TURN_FAILED)
+    if facts.handed_over_to:
+        call.out.note(f"[handed over: turn {facts.handed_over_to}]")
+        await _show_answer(call, call.session.chat(turn.chat_id).turn(facts.handed_over_to), streams)
