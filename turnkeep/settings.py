@@ -24,6 +24,8 @@ class Settings:
     """Temporal's own TEMPORAL_* variables."""
     timeout: float = 30
     """Seconds that a call waits for Temporal and a worker before it raises `Unavailable`."""
+    sweep_seconds: float = 600
+    """How often the schedule starts a sweep."""
     clock: Callable[[], float] = time.time
     """The store's time, in seconds since 1970."""
 
@@ -34,6 +36,7 @@ class Settings:
             "task_queue": env.get("TURNKEEP_TASK_QUEUE", "turnkeep"),
             "temporal": {name: value for name, value in env.items() if name.startswith("TEMPORAL_")},
             "timeout": _seconds(env, "TURNKEEP_TIMEOUT", 30),
+            "sweep_seconds": _seconds(env, "TURNKEEP_SWEEP_SECONDS", 600),
         }
         if "database_url" not in overrides:
             found["database_url"] = database_url(env)

@@ -16,6 +16,7 @@ from temporalio.worker import Worker, WorkerConfig
 
 from turnkeep.activities.admit import Admission
 from turnkeep.activities.turn import HEARTBEAT_SECONDS, Turns
+from turnkeep.activities.upkeep import Upkeep
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
 from turnkeep.client.chats import Chats
@@ -30,13 +31,15 @@ from turnkeep.settings import Settings
 from turnkeep.store import catalogs
 from turnkeep.transport import search_attributes
 from turnkeep.transport.backend import Backend, open_backend
+from turnkeep.transport.schedule import schedule_sweeps
 from turnkeep.workflows.chat_list import ChatList
 from turnkeep.workflows.conversation import Conversation
 from turnkeep.workflows.inline import InlineExecutor
+from turnkeep.workflows.upkeep import Erasure, Sweep
 
 logger = logging.getLogger("turnkeep")
 
-WORKFLOWS: list[type] = [Conversation, ChatList]
+WORKFLOWS: list[type] = [Conversation, ChatList, Sweep, Erasure]
 
 _WORKER_OPTIONS: WorkerConfig = {
     "build_id": "turnkeep",  # by default, Temporal spends seconds hashing every loaded module
@@ -117,20 +120,22 @@ class App(SimplePlugin):
         await store.write(catalogs.publish, settings.task_queue, catalog.entries)
         admission = Admission(store, catalog, searchable=await search_attributes.register(backend.temporal))
         turns = Turns(store, dict(self._agents), catalog)
+        upkeep = Upkeep(backend)
         worker = Worker(
             backend.temporal,
             task_queue=settings.task_queue,
             workflows=WORKFLOWS,
             workflow_task_executor=InlineExecutor(),
-            activities=[admission.admit, turns.run_turn],
+            activities=[admission.admit, turns.run_turn, upkeep.sweep, upkeep.finish_erasure],
             **self._worker_options,  # type: ignore[misc]
         )
         publishing = asyncio.create_task(backend.lists.keep_publishing())
+        scheduling = asyncio.create_task(schedule_sweeps(backend.temporal, settings))
         try:
             async with worker:
                 yield
         finally:
-            for task in (background := [publishing, *turns.titling]):
+            for task in (background := [publishing, scheduling, *turns.titling]):
                 task.cancel()
             await asyncio.wait(background)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict, Unpack
 
+from turnkeep.client.privacy import Privacy
 from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor, checked_actor
 from turnkeep.core.refusals import Invalid
@@ -21,7 +22,7 @@ class Changes(TypedDict, total=False):
     own_key: bool
 
 
-class Admin:
+class Admin(Privacy):
     def __init__(self, backend: Backend, actor: Actor) -> None:
         self.actor = checked_actor(actor)
         self._backend, self._store = backend, backend.store

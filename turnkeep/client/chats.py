@@ -1,6 +1,6 @@
 """The way in for a trusted service: one that holds the root key and the database, and says whom it acts for."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
@@ -9,9 +9,11 @@ from temporalio.client import Client
 from turnkeep.client.admin import Admin
 from turnkeep.client.session import Session
 from turnkeep.core.commands import Actor
+from turnkeep.core.privacy import Swept
 from turnkeep.settings import Settings
-from turnkeep.store import tenants
+from turnkeep.store import rotation, tenants
 from turnkeep.transport.backend import Backend, open_backend
+from turnkeep.transport.sweep import Sweep
 
 
 class Tenant(Admin):
@@ -53,3 +55,11 @@ class Chats:
 
     async def tenants(self) -> list[str]:
         return await self.backend.store.read(tenants.names)
+
+    async def sweep(self, progress: Callable[[Swept], object] | None = None) -> Swept:
+        """Sweep every tenant now, in this process. `progress` is given the totals after each batch."""
+        return await Sweep(self.backend, progress).run()
+
+    async def rotate_root_key(self) -> int:
+        """Rewrap with the first root key all that the others wrap. Returns how many keys were rewrapped."""
+        return await rotation.rotate_root(self.backend.store, self._via)

@@ -52,7 +52,7 @@ class Keyring:
         record = load(key_id)
         try:
             material = self.unwrap(_alive(key_id, record), load)
-        except KeyUnknown:  # a rotation may have moved it to a new parent since it was read
+        except (KeyUnknown, KeyDestroyed):  # a rotation may have moved it to a new parent since it was read
             material = self.unwrap(_alive(key_id, load(key_id)), load)
         key = Key(key_id, material)
         with self._lock:

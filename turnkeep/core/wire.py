@@ -14,6 +14,10 @@ ADMIT, RUN_TURN = "admit", "run_turn"
 FACTS_QUERY, OUTCOME_QUERY, WAKE = "facts", "outcome", "wake"
 ROWS_SIGNAL, PAGE_QUERY = "rows", "page"
 
+SWEEP, ERASURE = "Sweep", "Erasure"
+SWEEP_PREFIX, ERASURE_PREFIX = "turnkeep-sweep-", "turnkeep-erasure-"
+RUN_SWEEP, FINISH_ERASURE = "sweep", "finish_erasure"
+
 SEARCH_ATTRIBUTES = "TurnkeepTenant", "TurnkeepAgent", "TurnkeepState"
 
 UNOPENED = b"turnkeep/unopened"

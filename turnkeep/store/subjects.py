@@ -29,6 +29,11 @@ def get(tx: Tx, subject_id: str, *, share: bool = False) -> SubjectRow | None:
     return SubjectRow(*row) if row else None
 
 
+def lock(tx: Tx, subject_id: str) -> SubjectRow:
+    """Waits for the chats that are being made for it. The caller holds its tenant, so it is still there."""
+    return SubjectRow(*tx.all(_BY_ID.with_for_update(), id=subject_id)[0])
+
+
 def find_or_create(tx: Tx, tenant: TenantRow, name: str) -> SubjectRow:
     tag = _tag(tx, tenant, name)
     while not (row := tx.one(_BY_TAG_SHARED, tenant=tenant.id, tag=tag)):

@@ -163,6 +163,7 @@ chats = Table(
     _index("chats_by_subject", "subject_id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
     _index("chats_by_erasure", "erasure_id", where="erasure_id IS NOT NULL"),
+    _index("chats_renamed", "tenant_id", "title_at", where="title_source = 'person'"),
     _index("chats_reserved", "created_at", where="status = 'reserved'"),
     _index("chats_running", "activity_at", where="state = 'running'"),
 )
@@ -285,7 +286,7 @@ list_rows = Table(
     metadata,
     _key("list_id"),
     _key("chat_id"),
-    _must("listed", bool),  # false once its share has ended, until that is published
+    _must("listed", bool),  # false for a row that only keeps marks, or is on its way out
     _must("pinned", bool),
     _must("archived", bool),
     _must("removed", bool),
@@ -336,6 +337,12 @@ erasures = Table(
     _may("runs_gone_at", int),
     _must("counts"),
 )
+
+# Chats whose workflow or key the sweep has yet to see to.
+follow_ups = Table("follow_ups", metadata, _key("chat_id"), _must("stamp"))
+
+# Keys that a tenant or subject has left, until the last of their children has moved.
+rotations = Table("rotations", metadata, _key("holder_id"), _key("old_key_id"))
 
 payloads = Table("payloads", metadata, _key("key_id"), _key("id"), _must("created_at", int), _must("sealed", bytes))
 

@@ -96,6 +96,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("subject_id IS NOT NULL"),
     )
     op.create_index(
+        "chats_renamed",
+        "chats",
+        ["tenant_id", "title_at"],
+        sqlite_where=sa.text("title_source = 'person'"),
+        postgresql_where=sa.text("title_source = 'person'"),
+    )
+    op.create_index(
         "chats_reserved",
         "chats",
         ["created_at"],
@@ -137,6 +144,12 @@ def upgrade() -> None:
         sa.Column("runs_gone_at", sa.BigInteger()),
         sa.Column("counts", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id", name="erasures_pk"),
+    )
+    op.create_table(
+        "follow_ups",
+        sa.Column("chat_id", TEXT, autoincrement=False, nullable=False),
+        sa.Column("stamp", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("chat_id", name="follow_ups_pk"),
     )
     op.create_table(
         "holds",
@@ -275,6 +288,12 @@ def upgrade() -> None:
         postgresql_where=sa.text("state = 'open'"),
     )
     op.create_table(
+        "rotations",
+        sa.Column("holder_id", TEXT, autoincrement=False, nullable=False),
+        sa.Column("old_key_id", TEXT, autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("holder_id", "old_key_id", name="rotations_pk"),
+    )
+    op.create_table(
         "shares",
         sa.Column("chat_id", TEXT, autoincrement=False, nullable=False),
         sa.Column("grantee_id", TEXT, autoincrement=False, nullable=False),
@@ -390,4 +409,6 @@ def _make_audit_append_only() -> None:
         op.execute(
             f"CREATE FUNCTION turnkeep_refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE {refusal}; END$$"
         )
-        op.execute("CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON audit EXECUTE FUNCTION turnkeep_refuse()")
+        op.execute(
+            "CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit EXECUTE FUNCTION turnkeep_refuse()"
+        )

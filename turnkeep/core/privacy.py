@@ -1,0 +1,52 @@
+"""What erasures, holds, exports and sweeps return."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Receipt(Struct, frozen=True, kw_only=True):
+    """It never counts chats, and for an owner it counts nothing: how many chats a person has is theirs to know."""
+
+    id: str
+    scope: Literal["subject", "chat", "owner"]
+    erased_at: datetime
+    """When the keys were destroyed."""
+    erased: tuple[str, ...]
+    """The kinds of data that went."""
+    counts: dict[str, int]
+    runs_gone_at: datetime | None
+    """When Temporal had deleted the last run. Until then the runs are there, and do not open."""
+
+
+class Hold(Struct, frozen=True, kw_only=True):
+    scope: Literal["tenant", "subject", "chat"]
+    target: str | None
+    """The tenant's name, the chat's ID or, for a caller with the content permission, the subject's name."""
+    created_at: datetime
+
+
+class Exported(Struct, frozen=True):
+    """One record of a subject's export."""
+
+    kind: Literal["chat", "turn", "pin", "summary", "request", "log", "audit"]
+    chat_id: str
+    data: Any
+
+
+class Swept(Struct):
+    """What a sweep has done so far."""
+
+    turns: int = 0
+    titles: int = 0
+    log_entries: int = 0
+    chats: int = 0
+    """Chats and reservations of which nothing is left, not even the key."""
+    payloads: int = 0
+    revived: int = 0
+    lists: int = 0
+    erasures: int = 0
+    rotations: int = 0
+    postponed: int = 0
+    """Left to the next sweep, because Temporal or a worker did not answer."""

@@ -1,0 +1,67 @@
+"""Looking at, ending and deleting a workflow's runs. None of it needs a worker."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from turnkeep.transport.connection import patiently
+
+Result = TypeVar("Result")
+
+
+class Runs:
+    def __init__(self, temporal: Client, timeout: float) -> None:
+        self._temporal, self._timeout = temporal, timeout
+
+    async def _if_there(self, call: Callable[[], Awaitable[Result]]) -> Result | None:
+        async def attempt() -> Result | None:
+            try:
+                return await call()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND or "amespace" in error.message:
+                    raise
+                return None
+
+        return await patiently(attempt, self._timeout)
+
+    async def is_open(self, workflow_id: str) -> bool:
+        found = await self._if_there(self._temporal.get_workflow_handle(workflow_id).describe)
+        return found is not None and found.status == WorkflowExecutionStatus.RUNNING
+
+    async def end(self, workflow_id: str, reason: str) -> None:
+        await self._if_there(lambda: self._temporal.get_workflow_handle(workflow_id).terminate(reason=reason))
+
+    async def inputs(self, workflow_id: str) -> list[Payload]:
+        """What the latest run was started and signalled with, still sealed."""
+        history = await self._if_there(self._temporal.get_workflow_handle(workflow_id).fetch_history)
+        return [
+            payload
+            for event in (history.events if history else ())
+            for sent in (
+                event.workflow_execution_started_event_attributes,
+                event.workflow_execution_signaled_event_attributes,
+            )
+            for payload in sent.input.payloads
+        ]
+
+    async def delete(self, workflow_id: str) -> bool:
+        """Ask for every run to be deleted, which Temporal does later. Returns whether there was any."""
+
+        async def listed() -> list[str | None]:
+            return [run.run_id async for run in self._temporal.list_workflows(f"WorkflowId = '{workflow_id}'")]
+
+        found = set()
+        for run_id in (*await patiently(listed, self._timeout), None):  # a search lags, so ask for the latest too
+            run = await self._if_there(self._temporal.get_workflow_handle(workflow_id, run_id=run_id).describe)
+            if run and run.run_id not in found:
+                found.add(run.run_id)
+                await self._delete_run(WorkflowExecution(workflow_id=workflow_id, run_id=run.run_id))
+        return bool(found)
+
+    async def _delete_run(self, run: WorkflowExecution) -> None:
+        request = DeleteWorkflowExecutionRequest(namespace=self._temporal.namespace, workflow_execution=run)
+        await self._if_there(lambda: self._temporal.workflow_service.delete_workflow_execution(request))
