@@ -84,7 +84,8 @@ class Session:
     async def list(
         self, *, archived: bool = False, agent: str | None = None, limit: int = 20, cursor: str | None = None
     ) -> Page[ListRow]:
-        wanted = Query(limits.page_size(limit), bool(archived), limits.optional_name("agent's name", agent))
+        wanted = Query(limits.page_size(limit), archived, limits.optional_name("agent's name", agent))
+        limits.flag("archived", archived)
         return await list_page(self._backend, self.actor, wanted, cursor)
 
     async def requests(

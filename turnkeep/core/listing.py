@@ -109,6 +109,6 @@ def _descending(rows: list[Row], before: Place | None) -> Iterator[Place]:
 
 
 def merged(own: Iterable[Place], teams: Iterable[Iterable[Place]], limit: int) -> list[tuple[Place, bool]]:
-    """The first places of several lists' pages, each once, and whether the person's own list holds it."""
-    places = {place: False for page in teams for place in page} | dict.fromkeys(own, True)
+    """The first places of several lists' pages, each once, and whether a team's list holds it."""
+    places = dict.fromkeys(own, False) | {place: True for page in teams for place in page}
     return sorted(places.items(), reverse=True)[:limit]

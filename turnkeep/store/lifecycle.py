@@ -22,7 +22,8 @@ from turnkeep.store.wakeups import state_topic
 
 _LIVE_FIELDS = ChatRow.__struct_fields__[ChatRow.__struct_fields__.index("version") :]
 _SAVE = UpdateFrom(chats, _LIVE_FIELDS, chats.c.id == bindparam("chat"))
-_UNPUBLISH = update(list_rows).where(list_rows.c.chat_id == bindparam("chat")).values(pending=bindparam("version"))
+_LISTED = list_rows.c.chat_id == bindparam("chat"), list_rows.c.listed
+_UNPUBLISH = update(list_rows).where(*_LISTED).values(pending=bindparam("version"))
 _ENDING_FIELDS = ("state", "ended_at", "usage", "carried", "error", "answer", "reasoning")
 _END = update(turns_table).where(*turns.NUMBERED).values({name: bindparam(f"new_{name}") for name in _ENDING_FIELDS})
 _SET_STATE = update(turns_table).where(*turns.NUMBERED).values(state=bindparam("new_state"))

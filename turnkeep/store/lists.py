@@ -21,8 +21,8 @@ _PERSON = bindparam("person")
 _TEAMS = select(memberships.c.team_id).where(
     memberships.c.person_id == _PERSON, exists().where(list_rows.c.list_id == memberships.c.team_id)
 )
-_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.listed)
-_MARKS = list_rows.c.pinned, list_rows.c.archived, list_rows.c.read_count
+_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id)
+_MARKS = list_rows.c.listed, list_rows.c.pinned, list_rows.c.archived, list_rows.c.removed, list_rows.c.read_count
 _ROWS = (
     select(chats, is_shared_with(chats.c.id, _PERSON), is_held(), *_MARKS)
     .outerjoin(list_rows, _OWN_ROW)
@@ -45,20 +45,21 @@ def of_caller(tx: Tx, actor: Actor) -> Lists:
 
 @brief
 def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tuple[Place, ListRow]]:
-    """The rows that the caller may see now. Each place comes with whether it is from their own list."""
+    """The rows that the caller may see now. Each place comes with whether a team's list gave it."""
     by = stand(tx, actor).require(access.LIST)
     found = {row[0]: row for row in tx.all(_ROWS, person=by.caller.id, ids=[place[2] for place, _ in places])}
     keys = tx.keys(found) if by.caller.content else {}
     shown = []
-    for place, from_own_list in places:
+    for place, from_team in places:
         if (row := found.get(place[2])) is None:
             continue
-        chat, (shared, held, pinned, archived, read_count) = ChatRow(*row[:-5]), row[-5:]
+        chat, (shared, held, on_own_list, pinned, archived, removed, read_count) = ChatRow(*row[:-7]), row[-7:]
         oldest = 0 if held or by.tenant.retention is None else tx.now - by.tenant.retention
         tie = Tie(owner=chat.owner_id == by.caller.id, shared=bool(shared))
         may_read = access.refusal(access.READ, by.caller, tie) is None
         is_there = chat.status == "live" and chat.last_turn_at >= oldest and (may_read or tie.owner)
-        if not is_there or from_own_list == (read_count is None):  # a row of one's own wins over a team's
+        is_in_place = not (pinned or archived) if from_team else on_own_list  # a team's list knows no marks
+        if removed or not (is_there and is_in_place):
             continue
         key = keys.get(chat.id) if may_read else None
         title = opened(key, chat.title, "title") if chat.title_at >= oldest else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, exists, select, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.store.tables import chats, list_rows
@@ -34,7 +34,10 @@ _PENDING_AFTER = _ROWS.where(_IS_PENDING, list_rows.c.list_id > bindparam("after
 _PENDING_OF = _ROWS.where(_IS_PENDING, _OF_LIST)
 _ALL_OF = _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after"))
 _HEARD = _OF_LIST, list_rows.c.chat_id == bindparam("chat"), list_rows.c.pending <= bindparam("version")
-_FORGET = delete(list_rows).where(*_HEARD, ~list_rows.c.listed)
+_MARKS_MATTER = (list_rows.c.removed | (list_rows.c.read_count > 0)) & exists().where(
+    chats.c.id == list_rows.c.chat_id, chats.c.status == "live"
+)
+_FORGET = delete(list_rows).where(*_HEARD, ~list_rows.c.listed, ~_MARKS_MATTER)
 _CLEAR = update(list_rows).where(*_HEARD).values(pending=None)
 
 

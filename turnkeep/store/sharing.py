@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 
 from turnkeep.core import access, admission
 from turnkeep.core.commands import Actor, Rename, Share, Unshare
@@ -10,8 +10,8 @@ from turnkeep.core.refusals import Invalid, NoContentPermission, refuse
 from turnkeep.core.views import Shared, moment
 from turnkeep.store import audit, lifecycle, marks, members, tables
 from turnkeep.store.records import MemberRow
-from turnkeep.store.standing import Standing, is_shared_with, stand
-from turnkeep.store.tables import list_rows, shares
+from turnkeep.store.standing import Standing, stand
+from turnkeep.store.tables import shares
 from turnkeep.store.transaction import Tx
 
 _LINK = "link:"
@@ -45,13 +45,12 @@ def share(tx: Tx, by: Standing, command: Share) -> None:
 
 
 def unshare(tx: Tx, by: Standing, command: Unshare) -> None:
-    chat, (grantee_id, _, named) = by.chat, _grantee(tx, by, command)
+    chat, (grantee_id, member, named) = by.chat, _grantee(tx, by, command)
     by.require(access.UNSHARE)
     if tx.run(delete(shares).where(shares.c.chat_id == chat.id, shares.c.grantee_id == grantee_id)):
         lifecycle.save(tx, chat, publish=False)
-        others = list_rows.c.chat_id == chat.id, list_rows.c.list_id != chat.owner_id
-        cut_off = ~is_shared_with(list_rows.c.chat_id, list_rows.c.list_id)
-        tx.run(update(list_rows).where(*others, cut_off).values(listed=False, pending=chat.version))
+        if member:
+            marks.apply(tx, member.id, chat, None)
         audit.record(tx, by, "conversation.unshared", **named)
 
 

@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryRejectedError
 from temporalio.common import QueryRejectCondition
@@ -22,12 +23,13 @@ logger = logging.getLogger("turnkeep")
 
 PUBLISH_SECONDS = 0.9
 _AT_ONCE = 8
-_REBUILDS = 3
+_TRIES = 5
 
 
 class ListFeed:
     def __init__(self, temporal: Client, store: Store, settings: Settings) -> None:
         self._temporal, self._store, self._settings = temporal, store, settings
+        self._rebuilding: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def _send(self, list_id: str, batch: Batch) -> None:
         await patiently(
@@ -40,13 +42,15 @@ class ListFeed:
             ),
             self._settings.timeout,
         )
-        if batch.changes:
-            await self._store.write(outbox.acknowledge, list_id, batch.changes)
+
+    async def _deliver(self, list_id: str, changes: Sequence[Change]) -> None:
+        await self._send(list_id, Batch(list(changes)))
+        await self._store.write(outbox.acknowledge, list_id, changes)
 
     async def publish(self, list_id: str, changes: Sequence[Change]) -> None:
         """Send a list its pending rows, of which these are the first."""
         while changes:
-            await self._send(list_id, Batch(list(changes)))
+            await self._deliver(list_id, changes)
             changes = await self._store.read(outbox.pending_of, list_id) if len(changes) == outbox.BATCH_ROWS else []
 
     async def keep_publishing(self) -> None:
@@ -58,7 +62,7 @@ class ListFeed:
                 lists = list(by_list)
                 for start in range(0, len(lists), _AT_ONCE):
                     await asyncio.gather(
-                        *(self._send(each, Batch(by_list[each])) for each in lists[start : start + _AT_ONCE])
+                        *(self._deliver(each, by_list[each]) for each in lists[start : start + _AT_ONCE])
                     )
                 after = lists[-1] if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
             except Exception as error:
@@ -79,11 +83,15 @@ class ListFeed:
 
     async def page(self, list_id: str, query: Query) -> list[Place]:
         """A list that is new, or was lost, is built from the store first."""
-        for _ in range(_REBUILDS):
+        for _ in range(_TRIES):
             found = await patiently(lambda: self._query(list_id, query), self._settings.timeout)
             if found and found.whole:
                 return found.places
-            await self.rebuild(list_id)
+            lock = self._rebuilding.setdefault(list_id, asyncio.Lock())
+            is_first = not lock.locked()
+            async with lock:  # a whole team may be asking: one rebuilds, and the rest wait
+                if is_first:
+                    await self.rebuild(list_id)
         raise Unavailable("The chat list could not be rebuilt. Try again.")
 
     async def _query(self, list_id: str, query: Query) -> Found | None:
