@@ -64,8 +64,8 @@ def page(
     limit: int,
     cursor: str | None,
 ) -> Page[AuditRecord]:
-    if any(bound and bound.tzinfo is None for bound in (since, until)):
-        raise Invalid("A time needs its time zone. Give one, such as UTC.")
+    if not all(bound is None or (isinstance(bound, datetime) and bound.tzinfo) for bound in (since, until)):
+        raise Invalid("A time must be a date and time with its time zone. Give one, such as UTC.")
     by = stand(tx, actor).require(access.ADMINISTER)
     wanted = [audit.c.chat_id == limits.chat_id(chat_id)] if chat_id else []
     wanted += [audit.c.event == limits.name("event", event).lower()] if event else []

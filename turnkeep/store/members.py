@@ -51,10 +51,11 @@ def put(tx: Tx, actor: Actor, wanted: Member) -> None:
     """Create a person or a service, or replace their role, permission and teams. They keep their chats."""
     role, content = limits.choice("role", wanted.role, access.ROLES), limits.flag("content", wanted.content)
     provider = _provider(wanted.provider) if wanted.provider is not None else None
+    team_names = sorted({limits.name("team's name", name) for name in wanted.teams})
     by = stand(tx, actor).require(access.ADMINISTER)
     member = _find_or_create(tx, by, wanted.kind, wanted.name)
     tx.run(update(members).where(members.c.id == member.id).values(role=role, content=content, provider=provider))
-    teams = {team.id: team.name for team in (_find_or_create(tx, by, "team", name) for name in sorted(wanted.teams))}
+    teams = {team.id: team.name for team in (_find_or_create(tx, by, "team", name) for name in team_names)}
     tx.run(delete(memberships).where(memberships.c.person_id == member.id))
     tx.put(memberships, [{"person_id": member.id, "team_id": team_id} for team_id in teams])
     facts = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
@@ -94,8 +95,8 @@ def team_names(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[str
 
 def me(tx: Tx, actor: Actor) -> Member:
     caller = stand(tx, actor).caller
-    kind: Kind = "person" if caller.is_person else "service"
-    member = MemberRow(caller.id, "", kind, caller.name, caller.role, caller.content)
+    row = tx.one(select(members).where(members.c.id == caller.id))  # the operator has none
+    member = MemberRow(*row) if row else MemberRow(caller.id, "", "service", caller.name, caller.role, caller.content)
     return _view(member, _teams_of(tx, [caller.id]).get(caller.id, []))
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, select, update
 
 from turnkeep.core import access, admission
-from turnkeep.core.commands import Actor, Command, ForkPoint, Turn
+from turnkeep.core.commands import Actor, ForkPoint, SomeCommand, Turn
 from turnkeep.core.refusals import AlreadyExists, Busy, Invalid, Refused, no_such_chat, no_such_turn, refuse
 from turnkeep.core.stream import ENDED
 from turnkeep.store import audit, sending, subjects, tenants, turns
@@ -27,11 +27,12 @@ _LATEST_ENDED = (
 
 
 @brief
-def check_reach(tx: Tx, command: Command) -> None:
+def check_reach(tx: Tx, command: SomeCommand) -> SomeCommand:
     """Refuse a command for a chat that is gone or another tenant's, before anything of it is sealed."""
     by = stand(tx, command.actor, command.chat)
     if not (by.is_live or (by.found and by.found.status == "reserved")):
         raise no_such_chat()
+    return by.tied(command)
 
 
 def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
@@ -44,6 +45,7 @@ def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
 def reserve(tx: Tx, turn: Turn) -> Turn:
     """The turn, addressed to its chat: the one it names, unless its ID or its thread leads to another already."""
     by, turn_id = stand(tx, turn.actor), turn.turn_id or turn.id
+    turn = by.tied(turn)
     source = stand(tx, turn.actor, turn.fork.chat) if turn.fork else None
     after = _fork_point(tx, source, turn.fork) if source and turn.fork else None
     allowed = source.refusal(access.FORK) if source else by.refusal(access.START)
@@ -61,6 +63,7 @@ def reserve(tx: Tx, turn: Turn) -> Turn:
         name = turn.data_subject
         subject = subjects.find_or_create(tx, by.tenant, name) if name else None
     chat = ChatRow(turn.chat, by.tenant.id, "reserved", tx.now, subject_id=subject.id if subject else None)
+    chat.owner = by.caller.name if by.caller.is_person else None  # so that erasing an owner finds it
     if source and after:
         chat.forked_from, chat.fork_after = source.chat.id, after.number
         chat.agent, chat.latest_turn = after.agent, after.id

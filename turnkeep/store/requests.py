@@ -54,18 +54,18 @@ def _new(tx: Tx, turn: TurnRow, key: str | None, kind: WaitKind, name: str) -> _
     return _Request(str(uuid.uuid4()), *where, key, kind, name, "open", tx.now)
 
 
-def _of_turn(tx: Tx, chat_id: str, number: int) -> list[_Request]:
+def of_turn(tx: Tx, chat_id: str, number: int) -> list[_Request]:
     query = select(requests).where(requests.c.chat_id == chat_id, requests.c.number == number)
     return [_Request(*row) for row in tx.all(query.order_by(requests.c.created_at))]
 
 
 def replies(tx: Tx, chat_id: str, number: int) -> dict[str, Reply]:
-    decided = (request for request in _of_turn(tx, chat_id, number) if request.reply)
+    decided = (request for request in of_turn(tx, chat_id, number) if request.reply)
     return {r.key: msgspec.json.decode(r.open(tx, "reply"), type=Reply) for r in decided if r.key}
 
 
 def wait(tx: Tx, chat: ChatRow, turn: TurnRow, waits: Sequence[Wait]) -> None:
-    early = [request for request in _of_turn(tx, chat.id, turn.number) if request.key is None]
+    early = [request for request in of_turn(tx, chat.id, turn.number) if request.key is None]
     for each in waits:
         if arrived := next((r for r in early if (r.kind, r.name) == (each.kind, each.name)), None):
             early.remove(arrived)
@@ -80,7 +80,7 @@ def wait(tx: Tx, chat: ChatRow, turn: TurnRow, waits: Sequence[Wait]) -> None:
 
 
 def _resume_if_settled(tx: Tx, chat: ChatRow) -> None:
-    chat.waits = " ".join(sorted({r.kind for r in _of_turn(tx, chat.id, chat.current) if r.state == "open"}))
+    chat.waits = " ".join(sorted({r.kind for r in of_turn(tx, chat.id, chat.current) if r.state == "open"}))
     if not chat.waits:
         chat.round += 1
         lifecycle.set_state(tx, chat, "running")
@@ -108,18 +108,27 @@ def decide(tx: Tx, by: Standing, command: Decide) -> str:
     row = tx.one(select(requests).where(requests.c.id == command.request.lower(), requests.c.chat_id == by.chat.id))
     if row is None or (request := _Request(*row)).turn_at < by.oldest:
         raise _no_such_request()
+    _check_fit(command, request.kind)
     settled = AlreadyDecided("This request is decided already, or its turn has ended.")
     refuse(by.refusal(rule_for(request.kind)), None if request.state == "open" else settled)
-    if not command.approve and request.kind in ("question", "event"):
-        raise Invalid(
-            f"A wait for {'an answer' if request.kind == 'question' else 'an event'} cannot be denied. Stop the turn."
-        )
     text = _answer(tx, request, command.text) if request.kind == "question" else command.text
     _settle(tx, by.chat, request, Reply(command.approve, text, command.tokens, command.cost))
     audit.record(
         tx, by, "request.decided", request=request.id, kind=request.kind, name=request.name, approved=command.approve
     )
     return request.turn_id
+
+
+def _check_fit(command: Decide, kind: WaitKind) -> None:
+    """An answer of "No" that is sent to an approval must not approve it."""
+    if not command.approve and kind in ("question", "event"):
+        raise Invalid(
+            f"A wait for {'an answer' if kind == 'question' else 'an event'} cannot be denied. Stop the turn."
+        )
+    if command.approve and command.text and kind in ("approval", "budget"):
+        raise Invalid(f"This request is for {kind}, and takes no answer. Approve it or deny it.")
+    if kind != "budget" and (command.tokens, command.cost) != (None, None):
+        raise Invalid("Only a request for budget takes a grant. List the open requests for their kinds.")
 
 
 def _answer(tx: Tx, request: _Request, text: str) -> str:
@@ -140,7 +149,7 @@ def send_event(tx: Tx, by: Standing, command: SendEvent) -> str:
     if not chat.current:
         raise NotFound("No turn of this chat is running or waiting, so nothing can take the event.")
     by.require(access.GRANT)
-    known, reply = _of_turn(tx, chat.id, chat.current), Reply(text=command.payload)
+    known, reply = of_turn(tx, chat.id, chat.current), Reply(text=command.payload)
     if request := next((r for r in known if (r.state, r.kind, r.name) == ("open", "event", command.name)), None):
         _settle(tx, chat, request, reply)
     elif sum(request.key is None for request in known) >= _EARLY_EVENTS:

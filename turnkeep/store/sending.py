@@ -33,10 +33,11 @@ def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: bool 
         _check_repeat(tx, by, turn, turn_id)
         return turn_id
     fact = None if by_router or turn.trigger else pin_in(turn.text)
+    barred = None if by_router else _access_refusal(tx, by, chat, is_first)
     refuse(
-        None if by_router else _access_refusal(tx, by, chat, is_first),
+        barred,
         _used(turn_id) if turn.opens and not is_first and not by.tie.in_thread else None,
-        pins.objection(tx, chat.id, by.oldest, fact) if fact else None,
+        pins.objection(tx, chat.id, by.oldest, fact) if fact and not barred else None,  # it tells what is pinned
         *admission.objections(turn, _thread(tx, chat, turn), catalog),
     )
     if is_first:
@@ -75,8 +76,7 @@ def _thread(tx: Tx, chat: ChatRow, turn: Turn) -> Thread:
 
 def _bring_to_life(tx: Tx, by: Standing, chat: ChatRow, turn: Turn) -> None:
     chat.status, chat.trigger, chat.created_at = "live", turn.trigger, tx.now
-    if by.caller.is_person:
-        chat.owner_id, chat.owner = by.caller.id, by.caller.name
+    chat.owner_id, chat.owner = (by.caller.id, by.caller.name) if by.caller.is_person else (None, None)
     _BRING_TO_LIFE.run(tx, chat, chat=chat.id)
 
 

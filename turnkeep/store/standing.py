@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, and_, bindparam, exists, or_, select
 
 from turnkeep.core import access
 from turnkeep.core.access import Caller, Rule, Tie
-from turnkeep.core.commands import Actor
+from turnkeep.core.commands import Actor, SomeCommand
 from turnkeep.core.refusals import Forbidden, NotFound, Refused, no_such_chat, refuse
 from turnkeep.store.records import ChatRow, MemberRow, TenantRow
 from turnkeep.store.tables import chats, holds, identities, members, memberships, shares, tenants
@@ -81,6 +81,12 @@ class Standing(Struct):
         if self.found is None or not self.is_live:
             raise no_such_chat()
         return self.found
+
+    def tied(self, command: SomeCommand) -> SomeCommand:
+        """The command as this very member's: a signal may wait until another has the name."""
+        if self.actor.kind == "operator" or self.actor.outside_user:
+            return command
+        return replace(command, actor=replace(self.actor, member_id=self.caller.id))
 
     def refusal(self, rule: Rule, reason: str | None = None) -> Refused | None:
         everyone = self.tenant.reason_readers == "everyone"

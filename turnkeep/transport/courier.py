@@ -28,8 +28,7 @@ class Courier:
         """Check a command and make its chat ready, so that it can be sealed. It may come back with another chat."""
         command = checked(command)
         if not (isinstance(command, Turn) and command.opens):
-            await self._store.read(opening.check_reach, command)
-            return command
+            return await self._store.read(opening.check_reach, command)
         turn = await self._store.write(opening.reserve, command)
         while turn.fork and await self._store.write(forks.copy_batch, turn.chat):
             pass
