@@ -4,8 +4,6 @@ It needs TURNKEEP_DATABASE_URL (prepared by `turnkeep migrate`), TURNKEEP_ROOT_K
 and TEMPORAL_ADDRESS. To try it without any of them: `turnkeep dev worker:app`.
 """
 
-import logging
-
 from turnkeep import History
 from turnkeep.demo.agents import sales, support
 from turnkeep.worker import App
@@ -17,6 +15,4 @@ app = App(agents=[support])
 app.add(sales, history=History(compact="summarize"), continue_from=["support"])
 
 if __name__ == "__main__":
-    logging.basicConfig()
-    logging.getLogger("turnkeep").setLevel(logging.INFO)
     app.run()

@@ -14,11 +14,14 @@ MODULES = (
     "chat",
     "agents",
     "worker",
+    "serve",
+    "doctor",
     "audit",
     "conversation",
     "approvals",
     "tenant",
     "members",
+    "tokens",
     "keys",
 )
 

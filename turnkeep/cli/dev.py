@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnkeep.cli.command import command
+from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, dev_server, has_http_extra, ui_arguments
 from turnkeep.cli.output import Output
-from turnkeep.cli.worker import DEMO_APP, AppName, load_app, start_logging
+from turnkeep.cli.worker import DEMO_APP, AppName, load_app
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.local.processes import LOOPBACK, free_port
 
@@ -41,14 +42,18 @@ async def dev(
     app: AppName = DEMO_APP,
     port: Annotated[int | None, typer.Option(help="Temporal's port. By default 7233, if it is free.")] = None,
     ui_port: Annotated[int | None, typer.Option(help="Its web UI's port. By default 8233, if it is free.")] = None,
+    http_port: Annotated[int | None, typer.Option(help="The console's port. By default 8080, if it is free.")] = None,
 ) -> None:
-    """Run Temporal, SQLite and a worker here, with a demo tenant. State is kept in .turnkeep/."""
-    start_logging()
-    await until_signalled(_serve(out, app, usual_port(port, 7233), usual_port(ui_port, 8233)))
+    """Run Temporal, SQLite, a worker and the console here, with a demo tenant. State is kept in .turnkeep/."""
+    from turnkeep.ops.logs import start_logging
+
+    start_logging(as_json=False)
+    http_port = usual_port(http_port, HTTP_PORT) if has_http_extra() else None
+    await until_signalled(_serve(out, app, usual_port(port, 7233), usual_port(ui_port, 8233), http_port))
     out.note("Stopped.")
 
 
-async def _serve(out: Output, app: str, port: int, ui_port: int) -> None:
+async def _serve(out: Output, app: str, port: int, ui_port: int, http_port: int | None) -> None:
     from turnkeep.demo.tenant import PEOPLE
     from turnkeep.settings import DEV_SETTINGS
 
@@ -57,7 +62,9 @@ async def _serve(out: Output, app: str, port: int, ui_port: int) -> None:
             f"`dev` ignores {', '.join(overriding)}. Unset the same for other commands, or they go elsewhere.", "yellow"
         )
     async with AsyncExitStack() as stack:
-        system = await stack.enter_async_context(local_system(DEV_SETTINGS.parent, app, port=port, ui_port=ui_port))
+        starting = local_system(DEV_SETTINGS.parent, app, port=port, ui_port=ui_port, http_port=http_port)
+        system = await stack.enter_async_context(starting)
+        links = await stack.enter_async_context(dev_server(system, http_port)) if http_port else [NEEDS_EXTRA]
         agents = [entry.name for entry in await system.tenant.as_operator().agents()]
         summary = {
             "Temporal": system.temporal.address,
@@ -68,12 +75,15 @@ async def _serve(out: Output, app: str, port: int, ui_port: int) -> None:
             "Agents": agents,
         }
         out.record(summary)
+        out.line("\n" + "\n".join(links))
         out.line(f"\nReady. In another terminal, in this directory: turnkeep chat {next(iter(agents), '')} --as kim")
         await asyncio.Future()
 
 
 @asynccontextmanager
-async def local_system(path: Path, app: str, *, port: int, ui_port: int | None = None) -> AsyncIterator[LocalSystem]:
+async def local_system(
+    path: Path, app: str, *, port: int, ui_port: int | None = None, http_port: int | None = None
+) -> AsyncIterator[LocalSystem]:
     """A Temporal server, a database, a root key, a worker and the demo tenant, all kept in one folder."""
     from turnkeep.codecs.root import generate_root_key
     from turnkeep.demo.tenant import TENANT, demo_tenant
@@ -99,8 +109,11 @@ async def local_system(path: Path, app: str, *, port: int, ui_port: int | None =
         os.environ.update(variables)
         migrate(variables["TURNKEEP_DATABASE_URL"])
         loaded = load_app(app)
+        for_ui = await ui_arguments(folder, http_port) if http_port else ()
         async with (
-            temporal_server(db_file=folder.temporal_database, port=port, ui_port=ui_port) as temporal,
+            temporal_server(
+                db_file=folder.temporal_database, port=port, ui_port=ui_port, extra_args=for_ui
+            ) as temporal,
             loaded.running(Settings.from_env()) as chats,
         ):
             tenant = await demo_tenant(chats)

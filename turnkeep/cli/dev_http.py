@@ -53,7 +53,7 @@ async def ui_arguments(folder: "DevFolder", port: int) -> list[str]:
 
 
 @asynccontextmanager
-async def dev_server(system: "LocalSystem", port: int) -> AsyncIterator[dict[str, str]]:
+async def dev_server(system: "LocalSystem", port: int) -> AsyncIterator[list[str]]:
     """The block gets the lines for `dev`'s summary."""
     from turnkeep.demo.tenant import PEOPLE
     from turnkeep.http.app import create_app
@@ -64,5 +64,5 @@ async def dev_server(system: "LocalSystem", port: int) -> AsyncIterator[dict[str
     ui_url, kept = str(system.temporal.ui_url), _kept_tokens(system.folder)
     app = create_app(system.chats, ui_origins=[ui_url, ui_url.replace(LOOPBACK, "localhost")], tokens_in_urls=True)
     async with serving(app, LOOPBACK, port) as url:
-        links = {f"Console as {person}": sign_in_link(url, kept[person]) for person in PEOPLE if person in kept}
-        yield {"API and codec": url, **links}
+        links = [f"  {person:5}{sign_in_link(url, kept[person])}" for person in PEOPLE if person in kept]
+        yield [f"The console, the API and the codec server are at {url}. Sign in as:", *links]

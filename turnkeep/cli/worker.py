@@ -1,6 +1,5 @@
 """`turnkeep worker` and `turnkeep migrate`."""
 
-import logging
 import os
 import pkgutil
 import sys
@@ -28,7 +27,6 @@ AppName = Annotated[
 @command(commands, json=False)
 def worker(out: Output, app: AppName = "worker:app") -> None:
     """Run a worker until SIGTERM or Ctrl-C."""
-    start_logging()
     load_app(app).run()
 
 
@@ -40,11 +38,6 @@ def migrate(out: Output) -> None:
 
     revision = schema.migrate(database_url(environment()))
     out.done(f"The database is up to date, at revision {revision}.", {"revision": revision})
-
-
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("turnkeep").setLevel(logging.INFO)
 
 
 def load_app(name: str) -> "App":
