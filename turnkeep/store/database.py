@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -19,6 +20,7 @@ from turnkeep.settings import Settings
 from turnkeep.store import payloads, schema
 from turnkeep.store.brief import BriefLane
 from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
+from turnkeep.store.prepared import PreparedTx
 from turnkeep.store.transaction import BRIEF, Tx
 from turnkeep.store.wakeups import Wakeups
 
@@ -73,8 +75,8 @@ class Store:
             async with self._lane.write_lock if self._lane else nullcontext():
                 return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
 
-    def _new_tx(self, connection: Connection) -> Tx:
-        return Tx(connection, self.keyring, int(self._clock() * 1e6))
+    def _new_tx(self, connection: Connection, kind: type[Tx] = Tx) -> Tx:
+        return kind(connection, self.keyring, int(self._clock() * 1e6))
 
     async def _in_thread(self, writes: bool, work: Callable[[Tx], Result]) -> Result:
         threads = self._writers if writes else self._readers
@@ -117,7 +119,7 @@ class Store:
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
         if self._may_be_brief and not self._lane:
-            self._lane = BriefLane(self.engine, self._new_tx, self.wakeups, self._writers)
+            self._lane = BriefLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups, self._writers)
 
     async def close(self) -> None:
         await self.wakeups.close()

@@ -1,0 +1,38 @@
+"""turnkeep as shipped: sealing, access checks, audit, journal, list and one stream reader, on default settings."""
+
+from contextlib import asynccontextmanager
+
+from pydantic_ai import Agent
+
+from benchmarks import work
+from turnkeep import Chats, Settings
+from turnkeep.worker import App
+
+
+def bench_app():
+    return App([Agent(work.model(), name="bench", tools=[work.lookup])])
+
+
+@asynccontextmanager
+async def contestant(options):
+    temporal = {"TEMPORAL_ADDRESS": options.address}
+    settings = Settings.from_env(database_url=options.database, task_queue=options.queue, temporal=temporal)
+    async with Chats.connect(settings) if options.role == "sender" else bench_app().running(settings) as chats:
+        tenant = chats.tenant(options.queue)
+        await tenant.configure()
+        for chat in range(options.chats + 1):
+            await tenant.put_person(f"person-{chat}", content=True)
+        started = {}
+
+        async def send(chat, text):
+            if chat in started:
+                turn = await started[chat].send(text)
+            else:
+                person = tenant.as_person(f"person-{chat}")
+                turn = await person.start("bench", text)
+                started[chat] = person.chat(turn.chat_id)
+            async for event in turn.stream():
+                if event.type == "text":
+                    yield event.text
+
+        yield chats.backend.temporal, send

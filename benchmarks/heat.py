@@ -1,0 +1,82 @@
+"""One contestant's run, in a process of its own. It prints one line of JSON.
+
+A contestant is an async context manager `(options) -> (temporal client, send)`, where `send(chat, text)` is an
+async generator of the answer's pieces. With `--role both`, the worker and the sender share the process.
+"""
+
+import argparse
+import asyncio
+import gc
+import importlib
+import json
+import statistics
+import sys
+import time
+
+import uvloop
+
+from benchmarks import work
+
+WARM_UP_TURNS = 2
+
+
+async def history_of(client, queue):
+    """Events and bytes in every run of every workflow on the queue."""
+    await asyncio.sleep(1.5)  # for the visibility index, and the last list rows
+    events = []
+    for workflow_id in {run.id async for run in client.list_workflows(f"TaskQueue = '{queue}'")}:
+        run_id = None
+        while run_id != "":
+            run = (await client.get_workflow_handle(workflow_id, run_id=run_id).fetch_history()).events
+            run_id = run[0].workflow_execution_started_event_attributes.continued_execution_run_id
+            events += [event.ByteSize() for event in run]
+    return len(events), sum(events)
+
+
+async def talk(send, chat, kind, turns, timings):
+    for _ in range(turns):
+        began, first, length = time.perf_counter(), None, 0
+        async with asyncio.timeout(120):
+            async for piece in send(chat, work.message(kind)):
+                first, length = first or time.perf_counter(), length + len(piece)
+        if length != work.TEXT_BYTES:
+            raise RuntimeError(f"The answer has {length} characters")
+        timings.append((first - began, time.perf_counter() - began))
+
+
+async def main(options):
+    async with importlib.import_module(f"benchmarks.contestants.{options.name}").contestant(options) as (client, send):
+        if options.role == "worker":
+            gc.freeze()
+            print("ready", flush=True)
+            await asyncio.to_thread(sys.stdin.read)
+            return
+        await talk(send, options.chats, options.work, WARM_UP_TURNS, [])  # a chat of its own
+        gc.freeze()
+        timings, began, cpu = [], time.perf_counter(), time.process_time()
+        await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
+        wall, cpu = time.perf_counter() - began, time.process_time() - cpu
+        events, size = await history_of(client, options.queue)
+        firsts, wholes = zip(*timings, strict=True)
+        figures = {
+            "turns_per_s": len(timings) / wall,
+            "overhead_ms": (statistics.median(wholes) - work.MODEL_SECONDS[options.work]) * 1000,
+            "first_token_ms": statistics.median(firsts) * 1000,
+            "cpu_ms": cpu / len(timings) * 1000,
+            "events": events / (len(timings) + WARM_UP_TURNS),
+            "history_kb": size / (len(timings) + WARM_UP_TURNS) / 1000,
+        }
+        print(json.dumps({name: round(figure, 1) for name, figure in figures.items()}), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("name", choices=["floor", "bare", "harness", "keep"])
+    parser.add_argument("--address", required=True)
+    parser.add_argument("--queue", required=True)
+    parser.add_argument("--database", help="for turnkeep: a migrated database, whose key is in TURNKEEP_ROOT_KEY")
+    parser.add_argument("--work", choices=list(work.MODEL_SECONDS), default="plain")
+    parser.add_argument("--chats", type=int, default=1)
+    parser.add_argument("--turns", type=int, default=40)
+    parser.add_argument("--role", choices=["both", "worker", "sender"], default="both")
+    uvloop.run(main(parser.parse_args()))  # every contestant gets the same loop and the same frozen collector
