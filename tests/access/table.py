@@ -163,8 +163,8 @@ async def waiter(message):
     return await wait_for_event(EVENT)
 
 
-def table_app():
-    script = Script()
+def table_app(script=None):
+    script = script or Script()
     app = App([script.agent("support"), waiter])
     app.add(script.agent("thrifty"), budget=Budget(tokens=1))
     return app
