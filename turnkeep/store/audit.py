@@ -15,7 +15,7 @@ from turnkeep.core.refusals import Corrupt, Invalid
 from turnkeep.core.views import AuditRecord, Page, microseconds, moment
 from turnkeep.store import subjects
 from turnkeep.store.records import as_json
-from turnkeep.store.standing import Standing, stand
+from turnkeep.store.standing import Standing, in_scope, stand
 from turnkeep.store.tables import audit
 from turnkeep.store.transaction import Row, Tx
 
@@ -67,15 +67,16 @@ def page(
     if not all(bound is None or (isinstance(bound, datetime) and bound.tzinfo) for bound in (since, until)):
         raise Invalid("A time must be a date and time with its time zone. Give one, such as UTC.")
     by = stand(tx, actor).require(access.ADMINISTER)
-    wanted = [audit.c.chat_id == limits.chat_id(chat_id)] if chat_id else []
-    wanted += [audit.c.event == limits.name("event", event).lower()] if event else []
+    wanted = [audit.c.event == limits.name("event", event).lower()] if event else []
     wanted += [audit.c.at >= microseconds(since)] if since else []
     wanted += [audit.c.at < microseconds(until)] if until else []
-    return newest(tx, by, wanted, limit, cursor)
+    return newest(tx, by, wanted, limit, cursor, limits.chat_id(chat_id) if chat_id else None)
 
 
-def newest(tx: Tx, by: Standing, wanted: list[Any], limit: int, cursor: str | None) -> Page[AuditRecord]:
-    query = select(audit).where(audit.c.tenant_id == by.tenant.id, *wanted)
+def newest(
+    tx: Tx, by: Standing, wanted: list[Any], limit: int, cursor: str | None, chat_id: str | None = None
+) -> Page[AuditRecord]:
+    query = select(audit).where(*wanted, *in_scope(audit, by, chat_id))
     if before := cursors.decode(cursor, tuple[cursors.Whole, cursors.Whole]):
         query = query.where(tuple_(audit.c.at, audit.c.id) < before)
     rows = tx.all(query.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(limits.page_size(limit) + 1))

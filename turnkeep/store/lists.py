@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import and_, bindparam, exists, select
+from sqlalchemy import BindParameter, and_, bindparam, exists, select
 
 from turnkeep.core import access
 from turnkeep.core.access import Tie
@@ -21,12 +21,14 @@ _PERSON = bindparam("person")
 _TEAMS = select(memberships.c.team_id).where(
     memberships.c.person_id == _PERSON, exists().where(list_rows.c.list_id == memberships.c.team_id)
 )
-_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id)
+_IDS: BindParameter[list[str]] = bindparam("ids", expanding=True)
+# Naming the IDs again keeps PostgreSQL from reading the whole of a list that it takes to be short.
+_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.chat_id.in_(_IDS))
 _MARKS = list_rows.c.listed, list_rows.c.pinned, list_rows.c.archived, list_rows.c.removed, list_rows.c.read_count
 _ROWS = (
     select(chats, is_shared_with(chats.c.id, _PERSON), is_held(), *_MARKS)
     .outerjoin(list_rows, _OWN_ROW)
-    .where(chats.c.id.in_(bindparam("ids", expanding=True)))
+    .where(chats.c.id.in_(_IDS))
 )
 
 

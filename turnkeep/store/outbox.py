@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, exists, select, update
+from sqlalchemy import ColumnElement, Executable, bindparam, delete, exists, select, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.store.tables import chats, list_rows
@@ -10,29 +10,34 @@ from turnkeep.store.transaction import Row, Tx, brief
 
 BATCH_ROWS = 400
 
-_ROWS = (
-    select(
-        list_rows.c.list_id,
-        list_rows.c.chat_id,
-        list_rows.c.listed,
-        list_rows.c.removed,
-        list_rows.c.pinned,
-        list_rows.c.archived,
-        chats.c.status,
-        chats.c.activity_at,
-        chats.c.version,
-        chats.c.agent,
-        chats.c.owner_id,
-    )
-    .join(chats, chats.c.id == list_rows.c.chat_id)
-    .order_by(list_rows.c.list_id, list_rows.c.chat_id)
-    .limit(BATCH_ROWS)
-)
-_IS_PENDING = list_rows.c.pending.is_not(None)
+_ROWS = select(
+    list_rows.c.list_id,
+    list_rows.c.chat_id,
+    list_rows.c.listed,
+    list_rows.c.removed,
+    list_rows.c.pinned,
+    list_rows.c.archived,
+    chats.c.status,
+    chats.c.activity_at,
+    chats.c.version,
+    chats.c.agent,
+    chats.c.owner_id,
+).join(chats, chats.c.id == list_rows.c.chat_id)
+
+
+def _first_pending(lists: ColumnElement[bool]) -> Executable:
+    # Found in the index alone: asked for whole rows, SQLite walks every row of a list instead.
+    key = list_rows.c.list_id, list_rows.c.chat_id
+    first = select(*key).where(list_rows.c.pending.is_not(None), lists).order_by(*key).limit(BATCH_ROWS).subquery()
+    return _ROWS.join(first, (first.c.list_id == key[0]) & (first.c.chat_id == key[1]))
+
+
 _OF_LIST = list_rows.c.list_id == bindparam("list")
-_PENDING_AFTER = _ROWS.where(_IS_PENDING, list_rows.c.list_id > bindparam("after"))
-_PENDING_OF = _ROWS.where(_IS_PENDING, _OF_LIST)
-_ALL_OF = _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after"))
+_PENDING_AFTER = _first_pending(list_rows.c.list_id > bindparam("after"))
+_PENDING_OF = _first_pending(_OF_LIST)
+_ALL_OF = (
+    _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after")).order_by(list_rows.c.chat_id).limit(BATCH_ROWS)
+)
 _HEARD = _OF_LIST, list_rows.c.chat_id == bindparam("chat"), list_rows.c.pending <= bindparam("version")
 _MARKS_MATTER = (list_rows.c.removed | (list_rows.c.read_count > 0)) & exists().where(
     chats.c.id == list_rows.c.chat_id, chats.c.status == "live"

@@ -150,8 +150,7 @@ def notices(tx: Tx, reader: Reader, limit: int, cursor: str | None) -> Page[Read
 def _notices(tx: Tx, by: Standing, limit: int, cursor: str | None) -> Page[ReadNotice]:
     if not by.tenant.read_notices:
         return Page([])
-    wanted = [tables.audit.c.chat_id == by.chat.id, tables.audit.c.event == audit.PRIVATE_VIEW]
-    found = audit.newest(tx, by, wanted, limit, cursor)
+    found = audit.newest(tx, by, [tables.audit.c.event == audit.PRIVATE_VIEW], limit, cursor, by.chat.id)
     return Page([ReadNotice(record.actor, record.at, record.reason) for record in found.rows], found.cursor)
 
 

@@ -15,7 +15,7 @@ from turnkeep.core.refusals import AlreadyDecided, Corrupt, Invalid, NotFound, T
 from turnkeep.core.views import Page, Request, moment
 from turnkeep.store import audit, lifecycle, turns
 from turnkeep.store.records import ChatRow, TurnRow
-from turnkeep.store.standing import Standing, is_held, stand
+from turnkeep.store.standing import Standing, in_scope, is_held, stand
 from turnkeep.store.tables import chats, requests
 from turnkeep.store.tables import turns as turns_table
 from turnkeep.store.transaction import Tx
@@ -171,10 +171,9 @@ def open_page(
     query = (
         select(requests, turns_table.c.agent)
         .select_from(requests.join(chats, chats.c.id == requests.c.chat_id).join(turns_table, its_turn))
-        .where(requests.c.tenant_id == by.tenant.id, requests.c.state == "open", chats.c.status == "live")
+        .where(*in_scope(requests, by, limits.chat_id(chat_id) if chat_id else None))
+        .where(requests.c.state == "open", chats.c.status == "live")
     )
-    if chat_id:
-        query = query.where(requests.c.chat_id == limits.chat_id(chat_id))
     if by.tenant.retention:
         query = query.where((requests.c.turn_at >= tx.now - by.tenant.retention) | is_held())
     if after := cursors.decode(cursor, tuple[cursors.Whole, cursors.Id]):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, and_, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Table, and_, bindparam, exists, or_, select
 
 from turnkeep.core import access
 from turnkeep.core.access import Caller, Rule, Tie
@@ -145,6 +145,14 @@ def _load(tx: Tx, actor: Actor, chat_id: str) -> tuple[TenantRow, MemberRow | No
         raise no_such_member(actor.kind, actor.name)
     chat = ChatRow(*row[_MEMBER_END:-1]) if row[_MEMBER_END] else None
     return TenantRow(*row[:_TENANT_END]), member, chat, bool(row[-1])
+
+
+def in_scope(table: Table, by: Standing, chat_id: str | None) -> list[ColumnElement[bool]]:
+    """The rows of the caller's tenant, or of one of its chats."""
+    if chat_id is None:
+        return [table.c.tenant_id == by.tenant.id]
+    # As an expression the tenant fits no index, so the database takes the chat's rather than walk the tenant's.
+    return [table.c.chat_id == chat_id, table.c.tenant_id + "" == by.tenant.id]
 
 
 def no_such_member(kind: str, name: str) -> NotFound:

@@ -292,8 +292,8 @@ list_rows = Table(
     _must("removed", bool),
     _must("read_count", int),
     _may("pending", int),  # the outbox: the version of the chat that the list has yet to hear of
-    _index("list_rows_by_chat", "chat_id"),
-    _index("list_rows_pending", "list_id", "chat_id", where="pending IS NOT NULL"),
+    _index("list_rows_by_chat", "chat_id", "listed"),
+    _index("list_rows_pending", "list_id", "chat_id", "pending", where="pending IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 

@@ -64,7 +64,7 @@ class ListFeed:
                     await asyncio.gather(
                         *(self._deliver(each, by_list[each]) for each in lists[start : start + _AT_ONCE])
                     )
-                after = lists[-1] if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
+                after = max(lists) if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
             except Exception as error:
                 logger.warning("List rows could not be published, and will be tried again: %s", type(error).__name__)
                 after = ""

@@ -203,11 +203,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("list_id", "chat_id", name="list_rows_pk"),
         sqlite_with_rowid=False,
     )
-    op.create_index("list_rows_by_chat", "list_rows", ["chat_id"])
+    op.create_index("list_rows_by_chat", "list_rows", ["chat_id", "listed"])
     op.create_index(
         "list_rows_pending",
         "list_rows",
-        ["list_id", "chat_id"],
+        ["list_id", "chat_id", "pending"],
         sqlite_where=sa.text("pending IS NOT NULL"),
         postgresql_where=sa.text("pending IS NOT NULL"),
     )
