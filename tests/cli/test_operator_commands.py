@@ -97,3 +97,11 @@ def test_a_time_keeps_its_zone_and_an_ambiguous_date_is_refused():
     assert values.moment("2027-01-31t14:00z") == datetime(2027, 1, 31, 14, tzinfo=UTC)
     with pytest.raises(Invalid, match="year first"):
         values.moment("01/02/2027")
+
+
+async def test_with_no_worker_a_send_gives_up_in_one_line(cli):
+    cli.env |= {"TURNKEEP_TASK_QUEUE": unique("unserved"), "TURNKEEP_TIMEOUT": "0.5"}
+    process = await cli.spawn("conversation", "start", "support", "Hello", "--as", "kim")
+    [complaint] = (await process.communicate())[1].decode().splitlines()
+    assert complaint.startswith("Error (unavailable): No worker answered")
+    assert process.returncode == 3

@@ -1,12 +1,19 @@
 """Takes commands to their chats' workflows. Every send starts the workflow if it is not running."""
 
+import asyncio
 import secrets
 from datetime import timedelta
 from typing import Any
 
-from temporalio.client import Client, WithStartWorkflowOperation, WorkflowUpdateFailedError
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from turnkeep.core import wire
 from turnkeep.core.commands import Command, Outcome, SomeCommand, Turn, checked
@@ -61,6 +68,10 @@ class Courier:
             except WorkflowUpdateFailedError as error:
                 if isinstance(error.cause, ApplicationError) and error.cause.type == "invalid":
                     return None  # what this process sealed does not open: the chat's key has just been destroyed
+                raise
+            except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError):
+                # The SDK leaves the error on the operation too, and asyncio logs a traceback unless it is read.
+                await asyncio.gather(start.workflow_handle(), return_exceptions=True)
                 raise
             return outcome
 
