@@ -213,8 +213,13 @@ async def test_ctrl_c_in_chat_stops_the_answer_and_the_chat_goes_on(as_kim, kim)
     keyboard, terminal = pty.openpty()
     os.set_blocking(keyboard, False)
     process = await as_kim.spawn("chat", "support", stdin=terminal, stdout=terminal, stderr=terminal)
-    screen = bytearray()
-    asyncio.get_running_loop().add_reader(keyboard, lambda: screen.extend(os.read(keyboard, 4096)))
+    screen, whole_screen = bytearray(), bytearray()
+
+    def look():
+        screen.extend(shown := os.read(keyboard, 4096))
+        whole_screen.extend(shown)
+
+    asyncio.get_running_loop().add_reader(keyboard, look)
 
     async def shows(*texts):
         async def is_shown():
@@ -233,6 +238,7 @@ async def test_ctrl_c_in_chat_stops_the_answer_and_the_chat_goes_on(as_kim, kim)
         await shows(b"Echo: ", b">")
         os.write(keyboard, b"\x04")
         assert await process.wait() == 0
+        assert b"Traceback" not in whole_screen
     finally:
         asyncio.get_running_loop().remove_reader(keyboard)
         os.close(keyboard)

@@ -4,7 +4,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -117,3 +119,16 @@ def test_an_unknown_provider_for_the_demo_says_what_to_set(monkeypatch):
     monkeypatch.setenv("TURNKEEP_DEMO_MODEL", "nobody:model")
     with pytest.raises(Misconfigured, match="provider:model"):
         demo_model()
+
+
+def test_a_bare_url_gets_the_demo_its_servers_first_model(monkeypatch, tmp_path):
+    (tmp_path / "v1").mkdir()
+    (tmp_path / "v1/models").write_text(json.dumps({"object": "list", "data": [{"id": "smol"}, {"id": "big"}]}))
+
+    class Models(SimpleHTTPRequestHandler):
+        extensions_map = {"": "application/json"}  # noqa: RUF012
+
+    with HTTPServer(("127.0.0.1", 0), Models) as server:
+        threading.Thread(target=server.handle_request).start()
+        monkeypatch.setenv("TURNKEEP_DEMO_MODEL", f"http://127.0.0.1:{server.server_port}/v1")
+        assert demo_model().name == "smol"

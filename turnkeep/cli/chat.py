@@ -70,18 +70,15 @@ def _choose(catalog: Catalog, agent: str | None) -> str:
 
 async def _answer(call: Call, turn: "Turn", interrupted: asyncio.Event) -> bool:
     """Stream the answer, and that of any agent that it is handed to. Returns whether it failed."""
-
-    async def stop_when_interrupted() -> None:
-        await interrupted.wait()
-        await turn.stop()
-        await asyncio.Future()  # the stream now ends by itself
-
-    tasks = [asyncio.create_task(work) for work in (answers.stream(call, turn), stop_when_interrupted())]
+    streaming, interrupt = asyncio.create_task(answers.stream(call, turn)), asyncio.create_task(interrupted.wait())
     try:
-        await next(asyncio.as_completed(tasks))
+        await asyncio.wait([streaming, interrupt], return_when=asyncio.FIRST_COMPLETED)
+        if not streaming.done():
+            await turn.stop()
+        await streaming
     finally:
-        for task in tasks:
-            task.cancel()
+        streaming.cancel()
+        interrupt.cancel()
     if following := (await turn.facts()).handed_over_to:
         return await _answer(call, call.session.chat(turn.chat_id).turn(following), interrupted)
     return await answers.explain_end(call, turn)

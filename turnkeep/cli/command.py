@@ -35,7 +35,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REFUSED, BROKEN, TURN_FAILED = 1, 3, 4
 """Exit statuses. Wrong usage is 2, and Ctrl-C 130."""
 
-ChatId = Annotated[str, typer.Argument(metavar="CHAT", help="The chat's ID.")]
+ChatId = Annotated[str, typer.Argument(help="The chat's ID.")]
 Limit = Annotated[int, typer.Option(help="How many to show.")]
 Cursor = Annotated[str | None, typer.Option(help="Where the last page left off.")]
 Reason = Annotated[str | None, typer.Option(help="Why you read a chat that is not open to you. It is recorded.")]

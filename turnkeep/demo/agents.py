@@ -14,7 +14,6 @@ model = demo_model()
 support = pydantic_ai.Agent(
     OpenAIChatModel(model.name, provider=OpenAIProvider(openai_client=model.client)),
     name="support",
-    description="Looks up orders, and refunds them once an operator approves.",
     instructions="You answer questions about Acme's orders. Be brief.",
 )
 
@@ -39,7 +38,6 @@ def give_discount(percent: int) -> str:
 
 sales = agents.Agent(
     name="sales",
-    handoff_description="Advises buyers, and gives discounts once an operator approves.",
     instructions="You help people choose among Acme's products. Be brief.",
     model=agents.OpenAIChatCompletionsModel(model.name, model.client),
     tools=[give_discount],
