@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from turnkeep.codecs.root import LocalRootKey, RootKey
+from turnkeep.codecs.root import RootKey, listed_root_keys
 from turnkeep.core.refusals import Misconfigured
 
 DEV_SETTINGS = Path(".turnkeep", "settings.json")
@@ -22,6 +22,8 @@ class Settings:
     task_queue: str = "turnkeep"
     temporal: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Temporal's own TEMPORAL_* variables."""
+    vault: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The VAULT_* variables, for a root key in Vault."""
     timeout: float = 30
     """Seconds that a call waits for Temporal and a worker before it raises `Unavailable`."""
     sweep_seconds: float = 600
@@ -35,6 +37,7 @@ class Settings:
         found: dict[str, Any] = {
             "task_queue": env.get("TURNKEEP_TASK_QUEUE", "turnkeep"),
             "temporal": {name: value for name, value in env.items() if name.startswith("TEMPORAL_")},
+            "vault": {name: value for name, value in env.items() if name.startswith("VAULT_")},
             "timeout": _seconds(env, "TURNKEEP_TIMEOUT", 30),
             "sweep_seconds": _seconds(env, "TURNKEEP_SWEEP_SECONDS", 600),
         }
@@ -45,7 +48,7 @@ class Settings:
         return cls(**found | overrides)
 
     def root(self) -> RootKey:
-        return LocalRootKey(self.root_key) if isinstance(self.root_key, str) else self.root_key
+        return listed_root_keys(self.root_key, self.vault) if isinstance(self.root_key, str) else self.root_key
 
 
 def environment() -> dict[str, str]:

@@ -23,6 +23,7 @@ MODULES = (
     "members",
     "tokens",
     "keys",
+    "privacy",
 )
 
 app = typer.Typer(

@@ -60,6 +60,6 @@ class Chats:
         """Sweep every tenant now, in this process. `progress` is given the totals after each batch."""
         return await Sweep(self.backend, progress).run()
 
-    async def rotate_root_key(self) -> int:
-        """Rewrap with the first root key all that the others wrap. Returns how many keys were rewrapped."""
-        return await rotation.rotate_root(self.backend.store, self._via)
+    async def rotate_root_key(self) -> None:
+        """Rewrap with the first root key all that the others wrap, while chats run."""
+        await rotation.rotate_root(self.backend.store, self._via)

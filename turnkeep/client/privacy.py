@@ -97,6 +97,6 @@ class Privacy:
                     yield record
                 cursor = page.cursor
 
-    async def rotate_key(self, *, subject: str | None = None) -> int:
-        """Replace the tenant's key, or a subject's, while chats run. Returns how many keys were rewrapped."""
-        return await rotation.rotate(self._store, self.actor, limits.optional_name("data subject", subject))
+    async def rotate_key(self, *, subject: str | None = None) -> None:
+        """Replace the tenant's key, or a subject's, while chats run."""
+        await rotation.rotate(self._store, self.actor, limits.optional_name("data subject", subject))

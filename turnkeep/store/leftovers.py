@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, case, delete, func, select
 from turnkeep.store import purging, retention
 from turnkeep.store.records import ChatRow
 from turnkeep.store.standing import is_held, load_chat
-from turnkeep.store.tables import chats, follow_ups, keys, log, payloads, tenants
+from turnkeep.store.tables import chats, follow_ups, inbox, keys, log, payloads, tenants
 from turnkeep.store.transaction import Row, Tx
 
 BATCH_ROWS = 25
@@ -54,6 +54,10 @@ def followed_up(tx: Tx, chat_id: str, stamp: str) -> None:
 
 def running(tx: Tx, after: str) -> Sequence[Row]:
     return batch_after(tx, select(chats.c.id).where(chats.c.state == "running", chats.c.status == "live"), after)
+
+
+def with_unread_signals(tx: Tx, after: str) -> Sequence[Row]:
+    return batch_after(tx, select(inbox.c.chat_id).distinct(), after)
 
 
 def stale_reservations(tx: Tx, after: str) -> Sequence[Row]:

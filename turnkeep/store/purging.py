@@ -15,6 +15,7 @@ OF_A_TURN = tables.chunks, tables.journal, tables.requests, tables.pins, tables.
 _OF_A_CHAT = (
     *(table.c.chat_id for table in (*OF_A_TURN, tables.summaries, tables.log, tables.commands, tables.shares)),
     tables.payloads.c.key_id,
+    tables.inbox.c.chat_id,
 )
 
 

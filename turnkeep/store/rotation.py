@@ -22,7 +22,7 @@ from turnkeep.store.transaction import Row, Tx
 BATCH_KEYS = 100
 
 _ALIVE = select(keys.c.id, keys.c.parent_id, keys.c.wrapped).where(keys.c.wrapped.is_not(None))
-_CHILDREN = _ALIVE.where(keys.c.parent_id == bindparam("parent")).order_by(keys.c.id).limit(BATCH_KEYS)
+_CHILDREN = _ALIVE.where(keys.c.parent_id == bindparam("parent")).order_by(keys.c.id)
 # It changes nothing if the key was destroyed or rewrapped since it was read.
 _REWRAP = (
     update(keys)
@@ -33,9 +33,8 @@ _REWRAP = (
 Rewrapped = dict[str, str | bytes | None]
 
 
-async def rotate(store: Store, actor: Actor, subject: str | None) -> int:
-    """Returns how many keys were rewrapped."""
-    return await finish(store, await store.write(begin, actor, subject))
+async def rotate(store: Store, actor: Actor, subject: str | None) -> None:
+    await finish(store, await store.write(begin, actor, subject))
 
 
 def begin(tx: Tx, actor: Actor, name: str | None) -> str:
@@ -56,29 +55,28 @@ def unfinished(tx: Tx, after: str) -> Sequence[Row]:
     return leftovers.batch_after(tx, select(rotations.c.holder_id).distinct(), after)
 
 
-async def finish(store: Store, holder_id: str) -> int:
+async def finish(store: Store, holder_id: str) -> None:
     """Empty and destroy every old key of a tenant or subject, also those of a rotation that was cut off."""
-    total = 0
-    while (moved := await store.write(_move_batch, holder_id)) is not None:
-        total += moved
+    while await store.write(_move_batch, holder_id):
+        pass
     await scrubbing.scrub(store)
-    return total
 
 
-def _move_batch(tx: Tx, holder_id: str) -> int | None:
+def _move_batch(tx: Tx, holder_id: str) -> bool:
+    """Returns whether there was anything to do."""
     new_id = None
     for table in (tables.tenants, tables.subjects):  # the share lock keeps this key current until the commit
         new_id = new_id or tx.scalar(select(table.c.key_id).where(table.c.id == holder_id).with_for_update(read=True))
     of_holder = rotations.c.holder_id == holder_id
     next_old = select(rotations.c.old_key_id).where(of_holder).order_by(rotations.c.old_key_id).limit(1)
     if not (new_id and (old_id := tx.scalar(next_old.with_for_update()))):
-        return None
-    children = tx.all(_CHILDREN, parent=old_id)
+        return False
+    children = tx.all(_CHILDREN.limit(BATCH_KEYS), parent=old_id)
     _store(tx, [_rewrapped(tx, child, new_id) for child in children])
     if not children:
         purging.destroy_keys(tx, [old_id])
         tx.run(delete(rotations).where(of_holder, rotations.c.old_key_id == old_id))
-    return len(children)
+    return True
 
 
 def _rewrapped(tx: Tx, row: Row, parent_id: str | None) -> Rewrapped:
@@ -91,18 +89,17 @@ def _store(tx: Tx, rewrapped: Sequence[Rewrapped]) -> None:
     tx.run_each(_REWRAP, rewrapped)
 
 
-async def rotate_root(store: Store, via: str) -> int:
-    """Rewrap with the first root key all that any root key wraps. Returns how many keys that was."""
-    total, before = 0, "g"  # past every UUID
+async def rotate_root(store: Store, via: str) -> None:
+    """Rewrap with the first root key all that any root key wraps."""
+    before = "g"  # past every UUID
     # Downwards, so that the key which is checked at start goes last: the new root alone is refused until then.
     while before != SYSTEM_KEY and (batch := await store.read(_rewrapped_under_root, before)):
         await store.write(_store, batch)
-        total, before = total + len(batch), str(batch[-1]["key"])
+        before = str(batch[-1]["key"])
     await store.write(scrubbing.rewrite_keys)
     for name in await store.read(tenants.names):
         await store.write(_audit_root, Actor(name, "operator", "operator", via))
     await scrubbing.scrub(store)
-    return total
 
 
 def _rewrapped_under_root(tx: Tx, before: str) -> list[Rewrapped]:

@@ -33,6 +33,7 @@ class Sweep:
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
         await self._each(leftovers.running, self._revive)
+        await self._each(leftovers.with_unread_signals, self._courier.wake)
         await self._each(leftovers.stale_reservations, self._drop_reservation)
         await self._each(leftovers.to_follow_up, self._follow_up)
         await self._each(leftovers.chats_with_old_payloads, self._drop_chat_payloads)
