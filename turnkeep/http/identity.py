@@ -66,8 +66,9 @@ class IdentityProvider:
         )
         tenant, name = self._tenant or claims.get(self._tenant_claim or ""), claims.get(self._name_claim)
         for claim, value in ((self._tenant_claim, tenant), (self._name_claim, name)):
-            if not isinstance(value, str) or not value.strip():
-                raise jwt.MissingRequiredClaimError(str(claim))
+            # Names are trimmed later on, and "kim " must not become kim.
+            if not isinstance(value, str) or not value or value != value.strip():
+                raise jwt.InvalidTokenError(f"Its claim {claim} holds no name")
         if self._name_claim == "email" and claims.get("email_verified") in (False, "false"):
             raise jwt.InvalidTokenError("Its email address is not verified")
         return Actor(str(tenant), "person", str(name), via)

@@ -21,13 +21,16 @@ class Problem(msgspec.Struct):
     detail: Annotated[str, msgspec.Meta(description="The cause, and what to do.")]
 
 
-def documented(view: Any, description: str = "Done.", media_type: str = "application/json") -> dict[str, Any]:
-    """A response object for a type, whose parts are kept for the document's components."""
-    if view is None:
-        return {"description": description}
+def schema_of(view: Any) -> dict[str, Any]:
+    """The types that it refers to are kept for the document's components."""
     (schema,), parts = msgspec.json.schema_components([view], ref_template="#/components/schemas/{name}")
     _schemas.update(parts)
-    return {"description": description, "content": {media_type: {"schema": schema}}}
+    return schema
+
+
+def documented(view: Any, description: str = "Done.", media_type: str = "application/json") -> dict[str, Any]:
+    content = {} if view is None else {"content": {media_type: {"schema": schema_of(view)}}}
+    return {"description": description, **content}
 
 
 REFUSALS: dict[int | str, Any] = {

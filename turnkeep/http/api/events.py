@@ -11,12 +11,24 @@ from starlette.exceptions import HTTPException
 
 from turnkeep.core.refusals import TurnkeepError
 from turnkeep.core.stream import Event
+from turnkeep.http.api.document import Problem, schema_of
 from turnkeep.http.auth import caller
 from turnkeep.http.problems import as_problem
 
 RECHECK_SECONDS = 1.0
 """The client checks access to the chat at every read. This is how often the caller's token is checked again."""
 KEEP_ALIVE_SECONDS = 15
+
+_DATA = {"anyOf": [schema_of(Event), schema_of(Problem)]}
+_FIELDS = {
+    "id": {"type": "string", "description": "The event's offset."},
+    "event": {"enum": ["message", "problem"]},
+    "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": _DATA},
+}
+EVENTS = {
+    "description": "Server-sent events, up to `end`. The schema is that of one event.",
+    "content": {"text/event-stream": {"schema": {"type": "object", "properties": _FIELDS}}},
+}
 
 
 def event_stream(request: Request, events: AsyncGenerator[Event]) -> StreamingResponse:

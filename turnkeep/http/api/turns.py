@@ -9,10 +9,9 @@ from msgspec import Struct
 from turnkeep.client.turn import Turn
 from turnkeep.core.commands import IfBusy, Trigger
 from turnkeep.core.refusals import Invalid
-from turnkeep.core.stream import Event
 from turnkeep.core.views import TurnFacts, TurnResult
 from turnkeep.http.api.document import documented
-from turnkeep.http.api.events import event_stream
+from turnkeep.http.api.events import EVENTS, event_stream
 from turnkeep.http.api.inputs import Body, LinkedChat, Me, Reason, TheChat, one_of
 from turnkeep.http.api.routes import Routes, as_json
 from turnkeep.http.auth import caller
@@ -21,15 +20,6 @@ routes = Routes("turns")
 
 # A turn's ID may hold a slash, so each of its paths ends in a word.
 _TURN = "/chats/{chat_id}/turns/{turn_id:path}"
-_EVENTS = {
-    "description": "Server-sent events up to `end`. Each has its offset as `id`, and an `Event` as JSON in `data`.",
-    "content": {
-        "text/event-stream": {
-            "schema": {"type": "string"},
-            "x-data": documented(Event)["content"]["application/json"]["schema"],
-        }
-    },
-}
 
 Key = Annotated[
     str | None,
@@ -154,7 +144,7 @@ async def get_turn_result(
     return response
 
 
-@routes("GET", f"{_TURN}/stream", responses={200: _EVENTS})
+@routes("GET", f"{_TURN}/stream", responses={200: EVENTS})
 async def stream_turn(
     request: Request,
     chat: LinkedChat,

@@ -1,0 +1,41 @@
+"""One system, served on a real port, for every test of the API and the console."""
+
+import os
+from unittest.mock import patch
+
+import httpx2
+import pytest
+
+from tests.access.table import table_app
+from tests.http.identity_provider import identity_provider
+from tests.scripted import Script
+from tests.system import Clock, running
+from turnkeep.http.app import create_app
+from turnkeep.http.server import serving
+
+
+@pytest.fixture(scope="package")
+async def system(settings_on):
+    script = Script()
+    async with running(settings_on("sqlite", clock=Clock()), table_app(script), script) as system:
+        yield system
+
+
+@pytest.fixture(scope="package")
+async def provider():
+    async with identity_provider() as provider:
+        yield provider
+
+
+@pytest.fixture(scope="package")
+async def url(system, provider):
+    with patch.dict(os.environ, provider.settings):
+        app = create_app(system.chats)
+    async with serving(app) as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
+async def http(url):
+    async with httpx2.AsyncClient(base_url=f"{url}/v1", timeout=60, trust_env=False) as client:
+        yield client

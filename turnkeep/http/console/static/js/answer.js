@@ -1,0 +1,76 @@
+// An answer as it is written.
+import { Problem, call, path } from "./api.js";
+import { isVisible, refresh } from "./polling.js";
+import { useEffect, useRef, useState } from "./view.js";
+
+const NOTHING = { text: "", reasoning: "", tool: null, hasUsedTools: false, offset: 0 };
+
+/** The server counts code points, and JavaScript counts UTF-16 units. */
+function dropCodePoints(text, count) {
+  let end = text.length;
+  for (; count > 0 && end > 0; count--) end -= end > 1 && text.codePointAt(end - 2) > 0xffff ? 2 : 1;
+  return text.slice(0, end);
+}
+
+export function withEvent(answer, { type, text = "", drop = 0, tool, offset = 0 }) {
+  const next = { ...answer, offset };
+  if (type === "text") next.text += text;
+  else if (type === "reasoning") next.reasoning += text;
+  else if (type === "rewind") next.text = dropCodePoints(next.text, drop);
+  else next.tool = type === "tool_call" ? tool : null;
+  next.hasUsedTools ||= type === "tool_result";
+  return next;
+}
+
+/** EventSource cannot send headers, so the stream is read by hand. */
+async function* eventsIn(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done;) {
+    const frames = (rest + chunk.value).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const data = frame.split("\n").find((line) => line.startsWith("data: "));
+      if (!data) continue;
+      const value = JSON.parse(data.slice("data: ".length));
+      if (frame.startsWith("event: problem")) throw new Problem(value);
+      yield value;
+    }
+  }
+}
+
+/** Follows a turn that runs or waits, from where it left off if the connection breaks. */
+export function useAnswer(turn, access) {
+  const [answer, setAnswer] = useState(NOTHING);
+  const latest = useRef(answer);
+  // A browser allows six connections to a server, so tabs that are out of sight give theirs up.
+  const isFollowed = isVisible.use() && ["running", "waiting"].includes(turn.state);
+
+  async function follow(signal) {
+    const headers = { "Last-Event-ID": latest.current.offset };
+    const response = await call("GET", path`chats/${turn.chat_id}/turns/${turn.id}/stream`, {
+      access,
+      headers,
+      signal,
+    });
+    for await (const event of eventsIn(response)) {
+      setAnswer((latest.current = withEvent(latest.current, event)));
+      if (["waiting", "resumed", "end"].includes(event.type)) refresh();
+      if (event.type === "end") return true;
+    }
+    return false;
+  }
+
+  useEffect(() => {
+    if (!isFollowed) return;
+    const connection = new AbortController();
+    const failed = (error) => void (error.isRefusal && refresh());
+    (async () => {
+      while (!connection.signal.aborted && !(await follow(connection.signal).catch(failed))) {
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+      }
+    })();
+    return () => connection.abort();
+  }, [isFollowed]);
+  return answer;
+}

@@ -1,0 +1,52 @@
+// For the owner: who read the chat with a reason.
+import { getRows, path } from "../api.js";
+import { fullTime } from "../format.js";
+import { usePoll } from "../polling.js";
+import { Alert, Avatar, Icon, html, useState } from "../view.js";
+import { Dialog, openDialog } from "./dialog.js";
+
+const PAGE = 50;
+
+export function ReadsBanner({ id }) {
+  const newest = usePoll(() => getRows(path`chats/${id}/reads`, { count: 1 }), 10).value?.rows[0];
+  if (!newest) return null;
+  return html`
+    <p class="banner">
+      <${Icon} name="eye" />
+      <span><bdi>${newest.reader}</bdi> read this chat on ${fullTime(newest.at)}.</span>
+      <button class="link" onClick=${() => openDialog(html`<${Reads} id=${id} />`)}>See why</button>
+    </p>
+  `;
+}
+
+/** One visit makes several reads: the page, its stream, its log. Those that would look the same are shown once. */
+function withoutRepeats(reads) {
+  return [
+    ...new Map(reads.map((read) => [JSON.stringify([read.reader, read.reason, fullTime(read.at)]), read])).values(),
+  ];
+}
+
+export function Reads({ id }) {
+  const [count, setCount] = useState(PAGE);
+  const { value, error } = usePoll(() => getRows(path`chats/${id}/reads`, { count }), 10, [count]);
+  const notice = (read) => html`
+    <li>
+      <${Avatar} name=${read.reader} />
+      <div>
+        <span><bdi>${read.reader}</bdi> <time class="quiet small" datetime=${read.at}>${fullTime(read.at)}</time></span>
+        <bdi class="reason">${read.reason ?? "The reason is no longer kept."}</bdi>
+      </div>
+    </li>
+  `;
+  return html`
+    <${Dialog} title="Who read this chat">
+      <div class="stack">
+        <p class="quiet">Reads by people it is not shared with, who had to give a reason.</p>
+        <${Alert} error=${error} />
+        ${value?.rows.length === 0 && html`<p>There are none to show.</p>`}
+        <ul class="people">${value && withoutRepeats(value.rows).map(notice)}</ul>
+        ${value?.hasMore && html`<button class="more" onClick=${() => setCount(count + PAGE)}>Show more</button>`}
+      </div>
+    <//>
+  `;
+}

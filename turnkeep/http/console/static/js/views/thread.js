@@ -1,0 +1,57 @@
+// The turns of a chat. It keeps to the newest unless the viewer scrolls away, and brings older ones at the top.
+import { IconButton, html, useEffect, useLayoutEffect, useRef, useState } from "../view.js";
+import { Turn } from "./turn.js";
+
+const NEAR = 60;
+
+export function Thread({ page, can, access, me, loadOlder }) {
+  const [scroller, older] = [useRef(), useRef()];
+  const [isAway, setAway] = useState(false);
+  const view = useRef({ follows: true, top: 0, anchor: null }).current;
+  const last = page.turns.at(-1);
+
+  function toNewest() {
+    view.follows = true;
+    scroller.current.scrollTop = scroller.current.scrollHeight;
+  }
+  function onScroll() {
+    const { scrollTop, scrollHeight, clientHeight } = scroller.current;
+    // An answer that grows also leaves the end behind, but only the viewer scrolls up.
+    if (scrollHeight - scrollTop - clientHeight < NEAR) view.follows = true;
+    else if (scrollTop < view.top) view.follows = false;
+    view.top = scrollTop;
+    setAway(!view.follows);
+  }
+  useLayoutEffect(() => {
+    const sizes = new ResizeObserver(() => view.follows && toNewest());
+    for (const element of [scroller.current, scroller.current.firstElementChild]) sizes.observe(element);
+    return () => sizes.disconnect();
+  }, []);
+  useLayoutEffect(() => void (last?.sender === me.name && toNewest()), [last?.id]);
+  // Older turns arrive above the viewer, whose place must not move.
+  useLayoutEffect(() => {
+    if (view.anchor && !view.follows) scroller.current.scrollTop = view.top + view.anchor.offsetTop - view.anchorTop;
+    view.anchor = scroller.current.querySelector(".turn");
+    view.anchorTop = view.anchor?.offsetTop;
+  }, [page.turns[0]?.id]);
+  useEffect(() => {
+    if (!page.cursor) return;
+    const sight = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && loadOlder());
+    sight.observe(older.current);
+    return () => sight.disconnect();
+  }, [page.cursor]);
+
+  const turn = (each) =>
+    html`<${Turn} key=${each.id} turn=${each} isLast=${each === last} can=${can} access=${access} me=${me} />`;
+  return html`
+    <div class="thread-frame">
+      <section class="thread" aria-label="Messages" tabindex="0" ref=${scroller} onScroll=${onScroll}>
+        <div class="column">
+          ${page.cursor && html`<button class="more" ref=${older} onClick=${loadOlder}>Show older turns</button>`}
+          ${page.turns.map(turn)}
+        </div>
+      </section>
+      ${isAway && html`<${IconButton} icon="arrow-down" label="Go to the newest" class="round to-newest" onClick=${toNewest} />`}
+    </div>
+  `;
+}

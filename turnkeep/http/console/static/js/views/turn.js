@@ -1,0 +1,92 @@
+// One message and its answer.
+import { useAnswer } from "../answer.js";
+import { change, path, send } from "../api.js";
+import { hasEnded } from "../conversation.js";
+import { recentTime } from "../format.js";
+import { Markdown } from "../markdown.js";
+import { go } from "../route.js";
+import { Icon, IconButton, html, useState } from "../view.js";
+import { copyAsMarkdown } from "./chat-header.js";
+import { FormDialog, openDialog } from "./dialog.js";
+import { ChatRequests } from "./request.js";
+import { attempt } from "./toasts.js";
+import { TurnDetails } from "./turn-details.js";
+
+export function Turn({ turn, isLast, can, access, me }) {
+  const live = useAnswer(turn, access);
+  const [showsDetails, showDetails] = useState(false);
+  const ended = hasEnded(turn);
+  const [text, reasoning] = ended ? [turn.answer, turn.reasoning] : [live.text, live.reasoning];
+  if (turn.corrupt) return html`<article class="turn"><p class="alert">This turn is corrupt in storage.</p></article>`;
+  return html`
+    <article class="turn">
+      <div class="message ${turn.sender === me.name ? "" : "theirs"}">
+        <p class="byline">
+          <bdi>${turn.sender === me.name ? "You" : turn.sender}</bdi>
+          <time datetime=${turn.created_at}>${recentTime(turn.created_at)}</time>
+        </p>
+        <div class="bubble" dir="auto">${turn.message}</div>
+      </div>
+      <div class="answer" aria-live=${isLast ? "polite" : null} aria-busy=${turn.state === "running"}>
+        <p class="byline"><span class="agent-icon"><${Icon} name="bot" /></span><bdi>${turn.agent}</bdi></p>
+        ${reasoning && html`<details class="reasoning"><summary>Reasoning</summary><p dir="auto">${reasoning}</p></details>`}
+        ${text && html`<${Markdown} text=${text} />`}
+        <${Status} turn=${turn} tool=${live.tool} can=${can} isLast=${isLast} />
+      </div>
+      <div class="turn-actions ${isLast || showsDetails ? "shown" : ""}">
+        ${
+          ended &&
+          html`<${IconButton}
+          icon="copy"
+          label="Copy as Markdown up to here"
+          onClick=${() => attempt(() => copyAsMarkdown(turn.chat_id, access, turn.id))}
+        />`
+        }
+        ${
+          ended &&
+          can.includes("fork") &&
+          html`<${IconButton} icon="git-branch" label="Fork from here" onClick=${() => openDialog(html`<${Fork} turn=${turn} />`)} />`
+        }
+        ${
+          (ended || live.hasUsedTools) &&
+          html`<${IconButton} icon="wrench" label="Tool calls and cost" aria-expanded=${showsDetails} onClick=${() => showDetails(!showsDetails)} />`
+        }
+      </div>
+      ${showsDetails && html`<${TurnDetails} turn=${turn} access=${access} />`}
+    </article>
+  `;
+}
+
+function Status({ turn, tool, can, isLast }) {
+  const stop = () => attempt(() => change("POST", path`chats/${turn.chat_id}/turns/${turn.id}/stop`));
+  const retry = () => attempt(() => send(path`chats/${turn.chat_id}/retry`, { turn: turn.id }));
+  switch (turn.state) {
+    case "running":
+      return html`<p class="status"><span class="pulse" />${tool ? `Using ${tool}` : "Writing"}</p>`;
+    case "waiting":
+      return html`<${ChatRequests} chat=${turn.chat_id} />`;
+    case "queued":
+      return html`<p class="status">
+        <${Icon} name="clock" />Queued ${can.includes("stop") && html`<button class="link" onClick=${stop}>Cancel</button>`}
+      </p>`;
+    case "cancelled":
+      return html`<p class="status"><${Icon} name="circle-stop" />Stopped</p>`;
+    case "failed":
+      return html`<div class="alert failure">
+        <p><strong>This turn failed.</strong> <bdi>${turn.error}</bdi></p>
+        ${isLast && can.includes("continue") && html`<button class="plain" onClick=${retry}><${Icon} name="rotate-ccw" />Retry</button>`}
+      </div>`;
+  }
+}
+
+function Fork({ turn }) {
+  async function fork({ message }) {
+    go({ chat: (await send(path`chats/${turn.chat_id}/forks`, { message, after: turn.id })).chat_id });
+  }
+  return html`
+    <${FormDialog} title="Fork from turn ${turn.number}" action="Fork" onSubmit=${fork}>
+      <p class="quiet">This starts a chat of your own with everything up to here. The original stays as it is.</p>
+      <label>Next message<textarea name="message" rows="3" dir="auto" required autofocus autocomplete="off" /></label>
+    <//>
+  `;
+}
