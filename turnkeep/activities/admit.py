@@ -5,6 +5,7 @@ import logging
 import msgspec
 from msgspec.structs import replace
 from temporalio import activity
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from turnkeep.codecs.keyring import KeyDestroyed
@@ -14,7 +15,7 @@ from turnkeep.core.commands import AnyCommand, Outcome, Retry, Turn, checked
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
 from turnkeep.ops.metrics import count_command
-from turnkeep.store import commands
+from turnkeep.store import commands, inbox
 from turnkeep.store.database import Store
 
 logger = logging.getLogger("turnkeep")
@@ -52,11 +53,26 @@ class Admission:
         if args[0].payload.metadata.get("encoding") == wire.UNOPENED:
             return None
         chat_id, outcomes, snapshot = current_chat(), [], None
+        kept = await self._empty_inbox(chat_id)
         for delivery, sent in zip(_deliveries.decode(args[0].payload.data), args[1:], strict=True):
-            outcome, snapshot = await self._outcome(delivery, sent, chat_id)
+            known = kept.get((delivery.name, sent.payload.data)) if kept else None
+            outcome, snapshot = (known, None) if known else await self._outcome(delivery, sent, chat_id)
             outcomes.append(outcome)
             count_command(delivery.name, outcome)
         return Admitted(outcomes, snapshot or await self._store.read(commands.snapshot, chat_id), self._searchable)
+
+    async def _empty_inbox(self, chat_id: str) -> dict[tuple[str, bytes], Outcome]:
+        """Admit the stored copies of signals first, so that one which Temporal lost still keeps its place."""
+        outcomes: dict[tuple[str, bytes], Outcome] = {}
+        is_full = True
+        while is_full and (rows := await self._store.read(inbox.oldest, chat_id)):
+            outcomes = {}  # of the last batch alone, to bound memory
+            for _, kind, sent in rows:
+                copy = RawValue(Payload(data=sent))
+                outcomes[kind, sent] = (await self._outcome(Delivery(kind, "signal"), copy, chat_id))[0]
+            await self._store.write(inbox.clear, chat_id, [row[0] for row in rows])
+            is_full = len(rows) == inbox.BATCH_ROWS
+        return outcomes
 
     async def _outcome(self, delivery: Delivery, sent: RawValue, chat_id: str) -> tuple[Outcome, Snapshot | None]:
         if delivery.name == wire.WAKE:

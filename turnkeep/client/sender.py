@@ -1,19 +1,39 @@
 """Sends one caller's commands, as updates or as signals."""
 
 import asyncio
+import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from turnkeep.core.commands import Actor, Command, Outcome
 from turnkeep.core.refusals import Unavailable
 from turnkeep.store import commands
-from turnkeep.store.wakeups import outcome_topic
+from turnkeep.store.wakeups import Watch, outcome_topic
 from turnkeep.transport.backend import Backend
+
+_REVIVE_SECONDS = 5
 
 
 def new_id() -> str:
     return str(uuid.uuid4())
+
+
+class Vigil:
+    """Waits for a chat to change, and now and then revives it: had its workflow been terminated, it never would."""
+
+    def __init__(self, backend: Backend, chat_id: str) -> None:
+        self._courier, self._chat_id = backend.courier, chat_id
+        self._revive_at = time.monotonic() + _REVIVE_SECONDS
+
+    async def changed(self, watch: Watch) -> None:
+        await watch.changed()
+        if time.monotonic() > self._revive_at:
+            with suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(1):  # a running turn streams on while Temporal is down
+                    await self._courier.revive(self._chat_id)
+            self._revive_at = time.monotonic() + _REVIVE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -46,13 +66,14 @@ class Sent:
         store, seconds = self._sender.backend.store, self._sender.backend.settings.timeout
         if self._outcome:
             return self._outcome
+        vigil = Vigil(self._sender.backend, self.chat_id)
         try:
             async with asyncio.timeout(seconds):
                 with store.wakeups.watch(outcome_topic(self.chat_id)) as watch:
                     while not (
                         found := await store.read(commands.outcome_of, self._sender.actor, self.chat_id, self.id)
                     ):
-                        await watch.changed()
+                        await vigil.changed(watch)
         except TimeoutError:
             raise Unavailable(
                 f"No worker admitted the command {self.id!r} within {seconds:g} seconds. "

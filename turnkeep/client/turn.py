@@ -1,21 +1,18 @@
 """One turn: its stream, its result, and stopping it."""
 
-import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
-from turnkeep.client.sender import Sender, Sent
+from turnkeep.client.sender import Sender, Sent, Vigil
 from turnkeep.core import limits
 from turnkeep.core.commands import Stop
-from turnkeep.core.refusals import Invalid, Unavailable
+from turnkeep.core.refusals import Invalid
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.views import TurnFacts, TurnResult
 from turnkeep.store import reading
 from turnkeep.store.reading import Reader
 from turnkeep.store.records import TurnRow
-from turnkeep.store.wakeups import Watch, state_topic, text_topic
-
-_REVIVE_SECONDS = 10
+from turnkeep.store.wakeups import state_topic, text_topic
 
 
 class Turn:
@@ -24,7 +21,7 @@ class Turn:
         self.id, self.chat_id = limits.name("turn ID", turn_id), reader.chat_id
         self.sent = sent
         """The command that sent it, if this handle came from a send."""
-        self._revive_at = time.monotonic() + _REVIVE_SECONDS
+        self._vigil = Vigil(sender.backend, self.chat_id)
 
     def __repr__(self) -> str:
         return f"Turn(id={self.id!r}, chat_id={self.chat_id!r})"
@@ -36,13 +33,6 @@ class Turn:
     async def _authorize(self, what: str) -> TurnRow:
         await self._admitted()
         return await self._store.write(reading.authorize_turn, self._reader, what, self.id)
-
-    async def _changed(self, watch: Watch) -> None:
-        await watch.changed()
-        if time.monotonic() > self._revive_at:  # had its workflow been terminated, the turn would never end
-            self._revive_at = time.monotonic() + _REVIVE_SECONDS
-            with suppress(Unavailable):
-                await self._sender.backend.courier.revive(self.chat_id)
 
     async def stream(self, offset: int = 0) -> AsyncIterator[Event]:
         """The turn's events after an offset, through any waits, up to `end`."""
@@ -64,14 +54,14 @@ class Turn:
                     if event.type == "end":
                         return
                     offset = event.offset
-                await self._changed(watch)
+                await self._vigil.changed(watch)
 
     async def result(self) -> TurnResult:
         """Wait, however long, until the turn is done, has failed or is stopped."""
         turn = await self._authorize("result")
         with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
             while not (result := await self._store.read(reading.result, self._reader, turn)):
-                await self._changed(watch)
+                await self._vigil.changed(watch)
         return result
 
     async def facts(self) -> TurnFacts:
@@ -82,7 +72,7 @@ class Turn:
         """Wait until the turn has ended or waits for someone. It needs no content permission."""
         with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
             while (facts := await self.facts()).state not in (*ENDED, "waiting"):
-                await self._changed(watch)
+                await self._vigil.changed(watch)
         return facts
 
     async def stop(self) -> Sent:

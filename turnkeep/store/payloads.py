@@ -9,8 +9,13 @@ _ALIVE = select(keys.c.id).where(keys.c.id == bindparam("id"), keys.c.wrapped.is
 _GET = select(payloads.c.sealed).where(payloads.c.key_id == bindparam("key"), payloads.c.id == bindparam("id"))
 
 
+def hold_key(tx: Tx, key_id: str) -> bool:
+    """Whether the key is alive. If so, it stays alive until this transaction ends."""
+    return tx.one(_ALIVE, id=key_id) is not None
+
+
 def put(tx: Tx, key_id: str, payload_id: str, sealed: bytes) -> None:
-    if tx.one(_ALIVE, id=key_id):
+    if hold_key(tx, key_id):
         row = {"key_id": key_id, "id": payload_id, "created_at": tx.now, "sealed": sealed}
         tx.put(payloads, [row], replace=("created_at",))
 

@@ -211,6 +211,17 @@ commands = Table(
     sqlite_with_rowid=False,
 )
 
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _must("chat_id"),
+    _must("kind"),
+    _must("command", bytes),
+    _index("inbox_by_chat", "chat_id", "id"),
+    sqlite_autoincrement=True,  # an attempt that lags must not clear a newer row under a reused ID
+)
+
 chunks = Table(
     "chunks",
     metadata,

@@ -19,7 +19,7 @@ from turnkeep.core import wire
 from turnkeep.core.commands import Command, Outcome, SomeCommand, Turn, checked
 from turnkeep.core.refusals import no_such_chat
 from turnkeep.settings import Settings
-from turnkeep.store import forks, opening
+from turnkeep.store import forks, inbox, opening
 from turnkeep.store.database import Store
 from turnkeep.transport.connection import patiently
 
@@ -78,6 +78,7 @@ class Courier:
         return await patiently(call, self._settings.timeout)
 
     async def signal(self, command: Command) -> None:
+        await self._store.write(inbox.put, command)
         signal = {"start_signal": command.kind, "start_signal_args": [command]}
         await self._start_workflow(self._start(command.chat) | signal)
 

@@ -14,14 +14,21 @@ RUN_SIGNALS, ROWS_A_SIGNAL = 20, 1000
 class ChatList:
     @workflow.init
     def __init__(self, *args: RawValue) -> None:
-        state = args and workflow.payload_converter().from_payload(args[0].payload, ListState)
+        is_carried = args and workflow.info().continued_run_id  # anyone could start a list with a copy of an old state
+        state = workflow.payload_converter().from_payload(args[0].payload, ListState) if is_carried else None
         self._listing = Listing(state or ListState())
-        self._signals = 0
+        self._signals, self._was_reset = 0, False
+        workflow.register_random_seed_callback(self._note_reset)
+
+    def _note_reset(self, _seed: int) -> None:
+        """A reset gives a run a new seed. The list may have lost rows, so it ends, and the next call rebuilds it."""
+        self._was_reset = True
 
     @workflow.run
     async def run(self, *args: RawValue) -> None:
-        await workflow.wait_condition(self._is_due)
-        workflow.continue_as_new(self._listing.state())
+        await workflow.wait_condition(lambda: self._was_reset or self._is_due())
+        if not self._was_reset:
+            workflow.continue_as_new(self._listing.state())
 
     def _is_due(self) -> bool:
         enough = self._signals >= RUN_SIGNALS + len(self._listing) // ROWS_A_SIGNAL

@@ -56,6 +56,8 @@ class Conversation:
         self._content_since: float | None = None
         self._deadline: tuple[float, asyncio.TimerHandle] | None = None
         self._too_old = False
+        # A reset gives a run a new seed. What the run knows of its chat may then be out of date.
+        workflow.register_random_seed_callback(lambda _: self.on_signal(wire.WAKE, ()))
 
     @workflow.run
     async def run(self, *args: RawValue) -> None:
@@ -86,7 +88,7 @@ class Conversation:
     @on_update.validator
     def check_update(self, name: str, args: Sequence[RawValue]) -> None:
         """Keeps what is not sealed out of the history."""
-        if name != wire.WAKE and not _opened(args):
+        if (name != wire.WAKE or args) and not _opened(args):
             raise ApplicationError("An update takes one command, sealed for this workflow.", type="invalid")
 
     @workflow.query(name=wire.FACTS_QUERY)

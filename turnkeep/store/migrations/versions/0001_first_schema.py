@@ -171,6 +171,16 @@ def upgrade() -> None:
     )
     op.create_index("identities_by_person", "identities", ["person_id"])
     op.create_table(
+        "inbox",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("chat_id", TEXT, nullable=False),
+        sa.Column("kind", TEXT, nullable=False),
+        sa.Column("command", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="inbox_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("inbox_by_chat", "inbox", ["chat_id", "id"])
+    op.create_table(
         "journal",
         sa.Column("chat_id", TEXT, autoincrement=False, nullable=False),
         sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
