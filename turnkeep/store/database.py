@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
@@ -46,9 +47,10 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         url, root = parse_url(settings.database_url), settings.root()
         self.keyring = Keyring(root)
-        self.engine = make_engine(url)
+        self.engine = make_engine(url, timeout=settings.timeout)
         self.wakeups = Wakeups(url)
         self._clock, self._loop = settings.clock, asyncio.get_running_loop()
+        self._timeout = settings.timeout
         self._readers = ThreadPoolExecutor(CONNECTIONS, "turnkeep-store")
         is_sqlite = url.drivername == "sqlite"
         self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
@@ -80,9 +82,12 @@ class Store:
 
     async def _in_thread(self, writes: bool, work: Callable[[Tx], Result]) -> Result:
         threads = self._writers if writes else self._readers
-        return await self._loop.run_in_executor(threads, lambda: self._attempt(writes, work))
+        until = time.monotonic() + self._timeout
+        return await self._loop.run_in_executor(threads, lambda: self._attempt(writes, work, until))
 
-    def _attempt(self, writes: bool, work: Callable[[Tx], Result], tries: int = 3) -> Result:
+    def _attempt(self, writes: bool, work: Callable[[Tx], Result], until: float, tries: int = 3) -> Result:
+        if time.monotonic() > until:
+            raise Unavailable(f"The database is out of reach, or too busy: no answer in {self._timeout:g} seconds.")
         committing = False
         try:
             with self.engine.connect() as connection:
@@ -97,7 +102,7 @@ class Store:
         except DBAPIError as error:
             deadlocked = getattr(error.orig, "sqlstate", None) == _DEADLOCK
             if tries > 1 and (deadlocked or (error.connection_invalidated and not committing)):
-                return self._attempt(writes, work, tries - 1)
+                return self._attempt(writes, work, until, tries - 1)
             raise
         if tx.topics:
             self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def parse_url(text: str) -> URL:
     raise Misconfigured("TURNKEEP_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
-def make_engine(url: URL, *, create: bool = False) -> Engine:
+def make_engine(url: URL, *, create: bool = False, timeout: float | None = None) -> Engine:
     """Connections are in autocommit: a write begins its own transaction, and a read needs none."""
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_size": CONNECTIONS + 3}
     if url.drivername == "sqlite":
@@ -49,6 +50,10 @@ def make_engine(url: URL, *, create: bool = False) -> Engine:
         engine = create_engine(url, **options)
     except ImportError:
         raise Misconfigured("PostgreSQL needs its driver. Install turnkeep with the extra `postgres`.") from None
+    if timeout:
+        from turnkeep.store import postgres
+
+        event.listen(engine, "do_connect", partial(postgres.connect, timeout))
     event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRES_SESSION))
     return engine
 
