@@ -12,6 +12,7 @@ from agents import Usage as SdkUsage
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseUsage
 
 from turnkeep.agents.inputs import as_text
+from turnkeep.agents.pacing import Pace
 from turnkeep.agents.prices import UNMEASURED, priced
 from turnkeep.agents.run import Run, digest
 from turnkeep.core.usage import Usage
@@ -42,10 +43,12 @@ def usage_of(model: Model, usage: SdkUsage | ResponseUsage | None) -> Usage:
 
 async def _streamed(model: Model, request: Request, run: Run | None) -> Reply:
     """The model's whole reply, shown to the readers of `run` as it is written."""
-    items, end = [], None
+    items, end, pace = [], None, Pace()
     events: Any = model.stream_response(**request)
     async with aclosing(events):
         async for event in events:
+            if pace.is_due():
+                await pace.pause()
             if run and event.type in _TEXT:
                 run.say(event.delta)
             elif run and event.type in _REASONING:

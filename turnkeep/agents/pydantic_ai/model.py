@@ -22,6 +22,7 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from turnkeep.agents.pacing import Pace
 from turnkeep.agents.run import Run, current_scope
 from turnkeep.core.usage import Usage
 
@@ -65,7 +66,10 @@ async def respond(
             for part in response.parts:
                 show(part)
             return response
+        pace = Pace()
         async for event in stream:
+            if pace.is_due():
+                await pace.pause()
             if isinstance(event, PartDeltaEvent):
                 show(event.delta)
             elif isinstance(event, PartStartEvent):
