@@ -25,6 +25,9 @@ def serve(
     ui_origin: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="Where Temporal UI is served. Repeat it for more.")
     ] = None,
+    tokens_in_urls: Annotated[
+        bool, typer.Option("--tokens-in-urls", help="Serve the codec at /codec/TOKEN too, for a UI with no login.")
+    ] = False,
 ) -> None:
     """Serve the console, the HTTP API and Temporal's codec server, until SIGTERM or Ctrl-C."""
     import uvloop
@@ -34,10 +37,10 @@ def serve(
     if not has_http_extra():
         raise Misconfigured(NEEDS_EXTRA)
     start_logging()
-    uvloop.run(until_signalled(_serve(host.strip(), port, ui_origin or [])))
+    uvloop.run(until_signalled(_serve(host.strip(), port, ui_origin or [], tokens_in_urls)))
 
 
-async def _serve(host: str, port: int, ui_origins: list[str]) -> None:
+async def _serve(host: str, port: int, ui_origins: list[str], tokens_in_urls: bool) -> None:
     from turnkeep.client.chats import Chats
     from turnkeep.http.app import create_app
     from turnkeep.http.server import serving
@@ -47,7 +50,7 @@ async def _serve(host: str, port: int, ui_origins: list[str]) -> None:
     async with (
         Chats.connect() as chats,
         monitoring(partial(readiness, chats.backend)),
-        serving(create_app(chats, ui_origins=ui_origins), host or LOOPBACK, port) as url,
+        serving(create_app(chats, ui_origins=ui_origins, tokens_in_urls=tokens_in_urls), host or LOOPBACK, port) as url,
     ):
         logging.getLogger("turnkeep").info("Serving on %s", url)
         await asyncio.Future()

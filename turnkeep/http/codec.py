@@ -31,12 +31,20 @@ WORKFLOW_ID = "workflowId"
 """The metadata in which `/encode` says where to send a command."""
 
 _VIA = "codec"
+_GIST = ("status", "code", "state", "waits", "turns", "text", "title", "person", "team", "mark", "name", "approve")
 _PATH = re.compile("(/codec/[^/]+)?/(de|en)code")
 _UI_HEADERS = ["Content-Type", "X-Namespace", "Authorization", "Authorization-Extras"]
 
 
 def _plain(value: Any) -> Payload:
     return Payload(metadata={"encoding": JSON}, data=msgspec.json.encode(value))
+
+
+def _gist_first(value: Any) -> Any:
+    """A row of Temporal UI has room for some forty characters, which IDs would fill."""
+    if not isinstance(value, dict):
+        return value
+    return {name: value[name] for name in _GIST if name in value} | value
 
 
 async def decode(backend: Backend, actor: Actor, payloads: Sequence[Payload]) -> list[Payload]:
@@ -56,7 +64,7 @@ async def decode(backend: Backend, actor: Actor, payloads: Sequence[Payload]) ->
         }
         shown = await store.write(disclosure.disclose, actor, chat_id, list(opened.values()))
         for place, value in zip(opened, shown or (), strict=False):
-            answers[place] = _plain(value)
+            answers[place] = _plain(_gist_first(value))
     return answers
 
 
@@ -129,7 +137,7 @@ def _origin(url: str) -> str:
 
 
 def add_codec_server(app: FastAPI, ui_origins: Sequence[str], *, tokens_in_urls: bool) -> None:
-    """`tokens_in_urls` adds `/codec/TOKEN/...`, for a local Temporal UI: it has no login, and so sends no token."""
+    """`tokens_in_urls` adds `/codec/TOKEN/...`, for a Temporal UI with no login, which sends no token."""
     app.include_router(_routes(bearer))
     if tokens_in_urls:
         app.include_router(_routes(_by_url), prefix="/codec/{token}")

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from turnkeep.core import access, redaction
-from turnkeep.core.commands import Actor, AnyCommand, Decide, Mark, Rename, SendEvent, Share, Turn, Unshare
+from turnkeep.core.commands import Actor, AnyCommand, Decide, Rename, SendEvent, Share, Turn, Unshare
 from turnkeep.core.refusals import NotFound
 from turnkeep.core.views import AuditRecord, microseconds
 from turnkeep.store import audit, commands, reading, tables, turns
@@ -49,10 +49,6 @@ def disclose(tx: Tx, actor: Actor, chat_id: str, payloads: Sequence[bytes]) -> l
     return shown
 
 
-def _same_member(sender: Actor, viewer: Actor) -> bool:
-    return (sender.kind, sender.name) == (viewer.kind, viewer.name) and sender.member_id in (None, viewer.member_id)
-
-
 class _Viewer:
     def __init__(self, tx: Tx, by: Standing, chat_id: str) -> None:
         self._tx, self._by, self._chat_id = tx, by, chat_id
@@ -85,8 +81,6 @@ class _Viewer:
             command: AnyCommand = msgspec.json.decode(payload, type=AnyCommand)
         except ValueError:
             return ()
-        if isinstance(command, Mark):
-            return ("actor", "mark") if _same_member(command.actor, self._by.actor) else ()
         if isinstance(command, Share | Unshare):
             return () if self._by.refusal(access.UNSHARE) else ("person", "team", "link")
         fields = self._content_fields(command, payload) if self._may_read else ()
