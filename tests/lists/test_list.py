@@ -112,6 +112,16 @@ async def test_a_chat_is_unread_from_each_activity_until_it_is_marked_or_written
     assert await unread() == (True, True)
 
 
+async def test_stopping_a_queued_turn_is_activity(kim):
+    chat = await said(kim, "refund 7")
+    queued = await chat.send("And then", if_busy="queue")
+    before = await only_row(kim)
+    await queued.stop()
+    after = await only_row(kim)
+    assert (before.unread, after.unread, after.state) == (False, True, "waiting")
+    assert after.last_activity > before.last_activity
+
+
 async def test_titles_marks_and_shares_are_no_activity(kim):
     chat = await said(kim)
     await chat.mark_read()

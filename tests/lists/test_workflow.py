@@ -2,22 +2,34 @@
 
 import asyncio
 
+import pytest
+from sqlalchemy import delete
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from tests.access.helpers import list_workflow, listed
 from tests.lists.seed import seed_chats, seed_team
-from tests.system import answer, eventually, said
+from tests.system import System, answer, eventually, running, said
+from turnkeep import Chats, Unavailable
 from turnkeep.core import wire
 from turnkeep.core.listing import Batch, Query
-from turnkeep.store import outbox
-from turnkeep.workflows.chat_list import RUN_SIGNALS
+from turnkeep.store import outbox, tables
+from turnkeep.transport.connection import patiently
+from turnkeep.worker import App
+from turnkeep.workflows import chat_list
 
 
-async def signals_to(system, workflow):
-    events = [event for run in await system.runs(workflow.id) for event in run.events]
+async def signals_in_run(workflow):
+    events = (await workflow.fetch_history()).events
     return sum(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
+
+
+async def signal_until(workflow, signals):
+    """Send empty batches until the latest run holds this many: none, once it has continued as new."""
+    while await signals_in_run(workflow) != signals:
+        await workflow.signal(wire.ROWS_SIGNAL, Batch())
+        await patiently(lambda: workflow.query(wire.PAGE_QUERY, Query(1)), 30)
 
 
 async def test_a_terminated_list_is_rebuilt_with_its_marks(system, acme, kim):
@@ -54,7 +66,7 @@ async def test_a_deleted_team_list_is_rebuilt_once_for_all_who_ask(system, acme)
 
     await eventually(is_closed)
     assert await asyncio.gather(*(listed(acme.as_person(name)) for name in names)) == [[chat.id]] * 5
-    assert await signals_to(system, workflow) == 1
+    assert await signals_in_run(workflow) == 1
 
 
 async def test_a_late_signal_from_before_continue_as_new_brings_no_removed_chat_back(system, acme, kim):
@@ -63,13 +75,7 @@ async def test_a_late_signal_from_before_continue_as_new_brings_no_removed_chat_
     late = await system.chats.backend.store.read(outbox.all_of, workflow.id.removeprefix(wire.LIST_PREFIX), "")
     await kim.chat(chat.id).remove()
     assert await listed(kim) == []
-    for _ in range(RUN_SIGNALS):
-        await workflow.signal(wire.ROWS_SIGNAL, Batch())
-
-    async def continued():
-        return len(await system.runs(workflow.id)) > 1
-
-    await eventually(continued)
+    await signal_until(workflow, 0)
     await workflow.signal(wire.ROWS_SIGNAL, Batch(late))
     assert await listed(kim) == []
 
@@ -91,10 +97,10 @@ async def test_a_turn_in_a_teams_chat_does_not_signal_each_member_who_has_read_i
     await lee.chat(chat.id).mark_read()
     assert not (await lee.list()).rows[0].unread
     workflow = await list_workflow(system, acme, "lee")
-    before = await signals_to(system, workflow)
+    before = await signals_in_run(workflow)
     await answer(chat.send("More"))
     assert (await lee.list()).rows[0].unread
-    assert await signals_to(system, workflow) == before
+    assert await signals_in_run(workflow) == before
 
 
 async def test_temporal_does_not_tell_whose_a_chat_or_a_list_is(system, acme):
@@ -110,3 +116,28 @@ async def test_temporal_does_not_tell_whose_a_chat_or_a_list_is(system, acme):
     assert b"rumpelstiltskin" not in of_list + of_chat
     assert chat.id.encode() not in of_list
     assert workflows[0].id.removeprefix(wire.LIST_PREFIX).encode() not in of_chat
+
+
+async def test_a_list_whose_stored_state_is_lost_is_rebuilt(new_settings, monkeypatch):
+    monkeypatch.setattr(chat_list, "RUN_SIGNALS", 3)
+    monkeypatch.setattr(chat_list, "ROWS_A_SIGNAL", 100)
+    async with running(new_settings(timeout=10), App(worker_options={"max_cached_workflows": 0})) as system:
+        acme = await system.tenant()
+        [newest, *_] = await seed_chats(system.chats, acme, "kim", 1100)  # too many to carry inline
+        workflow, store = await list_workflow(system, acme, "kim"), system.chats.backend.store
+        await acme.as_person("kim").list()
+        await signal_until(workflow, 0)
+        await signal_until(workflow, 5)
+        assert await store.write(lambda tx: tx.run(delete(tables.payloads)))
+        assert (await acme.as_person("kim").list()).rows[0].id == newest.id
+
+
+async def test_rows_do_not_pile_up_in_temporal_while_no_worker_takes_them(new_settings):
+    async with Chats.connect(new_settings(timeout=1)) as chats:
+        acme = chats.tenant("acme")
+        await acme.configure()
+        await acme.put_person("kim")
+        await seed_chats(chats, acme, "kim", outbox.BATCH_ROWS + 1)
+        with pytest.raises(Unavailable):
+            await acme.as_person("kim").list()
+        assert await signals_in_run(await list_workflow(System(None, chats, None), acme, "kim")) <= 1

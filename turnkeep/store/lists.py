@@ -17,7 +17,7 @@ from turnkeep.store.standing import is_held, is_shared_with, stand
 from turnkeep.store.tables import chats, list_rows, memberships
 from turnkeep.store.transaction import Tx, brief
 
-_PERSON = bindparam("person")
+_PERSON: BindParameter[str] = bindparam("person")
 _TEAMS = select(memberships.c.team_id).where(
     memberships.c.person_id == _PERSON, exists().where(list_rows.c.list_id == memberships.c.team_id)
 )

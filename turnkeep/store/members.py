@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import bindparam, delete, or_, select, update
 
@@ -58,7 +58,7 @@ def put(tx: Tx, actor: Actor, wanted: Member) -> None:
     teams = {team.id: team.name for team in (_find_or_create(tx, by, "team", name) for name in team_names)}
     tx.run(delete(memberships).where(memberships.c.person_id == member.id))
     tx.put(memberships, [{"person_id": member.id, "team_id": team_id} for team_id in teams])
-    facts = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
+    facts: dict[str, Any] = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
     audit.record(tx, by, "member.changed", kind=member.kind, name=member.name, **facts)
 
 

@@ -162,6 +162,7 @@ def stop(tx: Tx, by: Standing, command: Stop) -> str:
     elif turn.state == "queued":
         chat.queued -= 1
         lifecycle.write_ending(tx, chat, turn.number, lifecycle.Ending("cancelled"))
+        lifecycle.note_activity(tx, chat)
     else:
         return turn.id
     lifecycle.save(tx, chat)

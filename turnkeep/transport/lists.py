@@ -51,7 +51,17 @@ class ListFeed:
         """Send a list its pending rows, of which these are the first."""
         while changes:
             await self._deliver(list_id, changes)
-            changes = await self._store.read(outbox.pending_of, list_id) if len(changes) == outbox.BATCH_ROWS else []
+            if len(changes) < outbox.BATCH_ROWS:
+                return
+            await self._let_catch_up(list_id)
+            changes = await self._store.read(outbox.pending_of, list_id)
+
+    async def _let_catch_up(self, list_id: str) -> None:
+        """Batches that pile up are applied in one workflow task, which could outlast Temporal's deadlock limit."""
+        await self._ask(list_id, Query(1))
+
+    async def _ask(self, list_id: str, query: Query) -> Found | None:
+        return await patiently(lambda: self._query(list_id, query), self._settings.timeout)
 
     async def keep_publishing(self) -> None:
         """A worker's background job. Lists take turns, so that a busy one starves no other."""
@@ -79,12 +89,13 @@ class ListFeed:
             await self._send(list_id, Batch(changes, None if after else token, token if is_last else None))
             if is_last:
                 return
+            await self._let_catch_up(list_id)
             after = changes[-1].row[2]
 
     async def page(self, list_id: str, query: Query) -> list[Place]:
         """A list that is new, or was lost, is built from the store first."""
         for _ in range(_TRIES):
-            found = await patiently(lambda: self._query(list_id, query), self._settings.timeout)
+            found = await self._ask(list_id, query)
             if found and found.whole:
                 return found.places
             lock = self._rebuilding.setdefault(list_id, asyncio.Lock())
