@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format constraints
+.PHONY: chaos demo test lint format constraints
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
 
 test: $(VENV)/.for-tests
 	$(BIN)/pytest -n 2 --dist loadfile
+
+chaos: $(VENV)/.for-tests
+	$(BIN)/python -m chaos --seed $(or $(SEED),1)
 
 lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .

@@ -1,0 +1,132 @@
+"""Plays the scripts through the public client, as a caller would who repeats whatever was `Unavailable`."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from chaos import workflows
+from chaos.plan import IN_TEAM, PEOPLE, TEAM, TENANT, Script, Step
+from chaos.witness import MARKER
+from turnkeep import AlreadyDecided, Chats, Unavailable
+from turnkeep.client.session import Session
+from turnkeep.client.turn import Turn
+from turnkeep.core import wire
+from turnkeep.core.stream import Event
+from turnkeep.store import lists
+
+Result = TypeVar("Result")
+
+
+def message(turn_id: str, verb: str) -> str:
+    return f"<{turn_id}> {verb} {MARKER}"
+
+
+def title(label: str) -> str:
+    return f"{label} {MARKER}"
+
+
+@dataclass
+class Ledger:
+    """What callers were told."""
+
+    chat_ids: dict[str, str] = field(default_factory=dict)
+    accepted: list[tuple[str, str]] = field(default_factory=list)
+    """Each command's chat and ID."""
+    streams: dict[str, list[Event]] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Load:
+    def __init__(self, chats: Chats, seed: int) -> None:
+        self.tenant, self.ledger = chats.tenant(TENANT), Ledger()
+        self._chats, self._seed = chats, seed
+
+    async def set_up(self) -> None:
+        await self.tenant.configure()
+        for person in PEOPLE:
+            await self.tenant.put_person(person, content=True, teams=[TEAM] if person in IN_TEAM else [])
+
+    async def play(self, scripts: list[Script], at_once: int) -> None:
+        room = asyncio.Semaphore(at_once)
+        async with asyncio.TaskGroup() as group:
+            for script in scripts:
+                group.create_task(self._play(script, room))
+
+    async def _until_done(self, call: Callable[..., Awaitable[Result]], *args: Any) -> Result:
+        while True:
+            try:
+                return await call(*args)
+            except Unavailable:
+                self.ledger.counts["calls repeated"] += 1
+                await asyncio.sleep(0.5)
+
+    async def _play(self, script: Script, room: asyncio.Semaphore) -> None:
+        owner, dice = self.tenant.as_person(script.owner), random.Random(f"{self._seed} {script.name}")
+        async with room, asyncio.TaskGroup() as readers:
+            for step in script.steps:
+                sent = await self._until_done(self._send, owner.by_signal if step.by_signal else owner, script, step)
+                if isinstance(sent, Turn):
+                    self.ledger.chat_ids[script.name] = sent.chat_id
+                    readers.create_task(self._follow(sent))
+                    sent = sent.sent
+                if sent:
+                    self.ledger.accepted.append((sent.chat_id, sent.id))
+                    self.ledger.counts["signals" if step.by_signal else "updates"] += 1
+                if step.upset:
+                    await self._until_done(self._upset, owner, script, *step.upset, dice)
+            await self._until_done(owner.list)
+
+    async def _send(self, owner: Session, script: Script, step: Step) -> Any:
+        if step is script.steps[0]:
+            text, subject = message(step.value, step.verb), title(script.owner)
+            return await owner.start(script.agent, text, turn_id=step.value, data_subject=subject)
+        chat = owner.chat(self.ledger.chat_ids[script.name])
+        match step.kind:
+            case "turn":
+                return await chat.send(message(step.value, step.verb), turn_id=step.value, if_busy="queue")
+            case "approve":
+                return await self._approve(chat.id, step)
+            case "stop":
+                return await chat.turn(step.value).stop()
+            case "rename":
+                return await chat.rename(title(step.value))
+            case "mark":
+                return await chat.mark(step.value)
+        return await getattr(chat, step.kind)(**{"team" if step.value == TEAM else "person": step.value})
+
+    async def _approve(self, chat_id: str, step: Step) -> Any:
+        operator = self.tenant.as_operator()
+        while True:
+            requests = (await operator.requests(chat=chat_id, details=False)).rows
+            if mine := [request.id for request in requests if request.turn_id == step.value]:
+                with suppress(AlreadyDecided):
+                    return await (operator.by_signal if step.by_signal else operator).approve(mine[0])
+            if self.ledger.streams[step.value][-1:] and self.ledger.streams[step.value][-1].type == "end":
+                return None  # a call that was reported as unavailable took effect
+            await asyncio.sleep(0.5)
+
+    def _follow(self, turn: Turn) -> Awaitable[None]:
+        events = self.ledger.streams[turn.id] = []
+
+        async def rejoin() -> None:
+            async for event in turn.stream(events[-1].offset if events else 0):
+                events.append(event)
+
+        return self._until_done(rejoin)
+
+    async def _upset(self, owner: Session, script: Script, how: str, what: str, dice: random.Random) -> None:
+        if what == "chat":
+            workflow_id = wire.chat_workflow(self.ledger.chat_ids[script.name])
+        else:
+            await owner.list()
+            workflow_id = wire.list_workflow(await list_id(self._chats, owner))
+        if await workflows.upset(self._chats.backend.temporal, workflow_id, how, dice):
+            self.ledger.counts[f"{what} workflows {how}"] += 1
+
+
+async def list_id(chats: Chats, person: Session) -> str:
+    return next(iter((await chats.backend.store.read(lists.of_caller, person.actor)).pending))

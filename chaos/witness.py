@@ -1,0 +1,39 @@
+"""What the agents did, written where no fault can undo it: one appended line for each deed."""
+
+import os
+import time
+from pathlib import Path
+
+import msgspec
+from temporalio import activity
+
+from turnkeep import current_turn
+
+FILE_SETTING = "CHAOS_WITNESS"
+MARKER = "Zq7privateXv"
+"""It is in every piece of content, so it must be found nowhere."""
+
+
+class Deed(msgspec.Struct, frozen=True):
+    kind: str
+    """`request`: the model was asked. `tool`: a tool ran. `seen`: the model was given that run's result."""
+    turn: str
+    receipt: str
+    """Different for each run of a tool."""
+    at: float
+    attempt_began: float
+    pid: int
+
+
+def note(kind: str, receipt: str = "") -> None:
+    began = activity.info().started_time.timestamp()
+    append(Path(os.environ[FILE_SETTING]), Deed(kind, current_turn().turn_id, receipt, time.time(), began, os.getpid()))
+
+
+def append(path: Path, deed: Deed) -> None:
+    with path.open("ab", buffering=0) as file:
+        file.write(msgspec.json.encode(deed) + b"\n")
+
+
+def deeds(path: Path) -> list[Deed]:
+    return [msgspec.json.decode(line, type=Deed) for line in path.read_bytes().split(b"\n")[:-1]]
