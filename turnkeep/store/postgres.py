@@ -1,9 +1,13 @@
 """A PostgreSQL connection that gives up on a silent server."""
 
+from collections.abc import Iterable
+import math
 from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
+
+from turnkeep.core.refusals import Misconfigured
 from psycopg.pq import TransactionStatus
 
 
@@ -22,8 +26,15 @@ class ImpatientConnection(psycopg.Connection[Any]):
             raise psycopg.OperationalError(f"a statement got no answer within {self.seconds} seconds") from None
 
 
+def check_options(names: Iterable[str]) -> None:
+    """Other tools' URLs carry options such as `schema`, which the driver turns down only as it connects."""
+    if unknown := set(names) - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
+        raise Misconfigured(f"PostgreSQL has no connection option {min(unknown)!r}. Remove it from the database's URL.")
+
+
 def connect(seconds: float, _dialect: object, _record: object, args: Any, options: Any) -> ImpatientConnection:
     """For SQLAlchemy's `do_connect` event, once given the seconds."""
-    connection = ImpatientConnection.connect(*args, **options)
+    patience = min(float(options["connect_timeout"]), seconds)
+    connection = ImpatientConnection.connect(*args, **options | {"connect_timeout": math.ceil(patience)})
     connection.seconds = seconds
     return connection

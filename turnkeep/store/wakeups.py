@@ -93,9 +93,8 @@ class Wakeups:
                 tx.run(_PRUNE, oldest=newest - _KEPT_ROWS)
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
-            await asyncio.wait([self._listener])
+        while self._listener and self._listener.cancel():  # cancelled once, psycopg waits for the server to agree
+            await asyncio.wait([self._listener], timeout=0.1)
 
     async def _poll(self) -> None:
         # On the event loop: in WAL mode this read never waits, and it takes microseconds.
