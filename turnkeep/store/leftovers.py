@@ -57,7 +57,8 @@ def running(tx: Tx, after: str) -> Sequence[Row]:
 
 
 def with_unread_signals(tx: Tx, after: str) -> Sequence[Row]:
-    return batch_after(tx, select(inbox.c.chat_id).distinct(), after)
+    query = select(inbox.c.chat_id).distinct().join(chats, chats.c.id == inbox.c.chat_id)
+    return batch_after(tx, query.where(chats.c.status != "erased"), after)
 
 
 def stale_reservations(tx: Tx, after: str) -> Sequence[Row]:
