@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import uvloop
@@ -61,10 +62,10 @@ async def main(seed: int, size: plan.Size, folder: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--short", action="store_true", help="the size that the test suite runs")
+    parser.add_argument("--chats", type=int, default=plan.FULL.chats, help="fewer chats meet the same faults")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="turnkeep-chaos-"))
     print(f"Seed {options.seed}. The logs are in {folder}, and stay there if the run fails.", flush=True)
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))  # it warns of every outage
-    if not uvloop.run(main(options.seed, plan.SHORT if options.short else plan.FULL, folder)):
+    if not uvloop.run(main(options.seed, replace(plan.FULL, chats=options.chats), folder)):
         sys.exit(1)
     shutil.rmtree(folder)
