@@ -9,13 +9,14 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import settings as hypothesis_settings
+
 from tests.servers import postgres_server
 from tests.system import running, unique
-
 from turnkeep import Settings
 from turnkeep.codecs.root import generate_root_key
 from turnkeep.local.temporal import temporal_server
 from turnkeep.store.schema import migrate
+from turnkeep.testing import turnkeep  # noqa: F401
 
 os.environ.update(PYDANTIC_AI_NO_BANNER="1", OPENAI_AGENTS_DISABLE_TRACING="1")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,6 +27,11 @@ hypothesis_settings.load_profile("seeded")
 async def temporal():
     async with temporal_server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def turnkeep_temporal(temporal):
+    return temporal.address
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,8 @@
 """A fake model that does what the message says, and the agents that tests talk to.
 
-`hold NAME` says "Thinking" and waits for `script.open(NAME)`; `hush NAME` waits without a word; `fail TEXT` raises;
-`say TEXT` answers with the text; `tool` calls `lookup`; `refund` needs approval; `ask` asks a question.
-Anything else is echoed.
+`hold NAME` says "Thinking" and waits for `script.open(NAME)`; `hush NAME` waits without a word, and `blank NAME`
+after two line ends; `fail TEXT` raises; `say TEXT` answers with the text; `tool` calls `lookup`; `refund` needs
+approval; `ask` asks a question. Anything else is echoed.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import json
 from collections import defaultdict
 
 from pydantic_ai import Agent, Tool
-from pydantic_ai.messages import ModelResponse, TextPart, ToolReturnPart, UserPromptPart
+from pydantic_ai.messages import ToolReturnPart, UserPromptPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from turnkeep import ask
@@ -29,7 +29,7 @@ class Script:
         """The messages of each request for an answer."""
         self.summary_requests, self.title_requests = [], []
         self.title, self.summary = "A model's title", "The story so far."
-        """A reply, an exception to raise, or an async function that gives one of those."""
+        """A reply, an exception to raise, or an async function that gives one. ConnectionError comes in mid-reply."""
         self._gates = defaultdict(asyncio.Event)
 
     def open(self, name):
@@ -42,8 +42,9 @@ class Script:
     def requests_with(self, text):
         return [messages for messages in self.requests if prompts_in(messages)[-1].endswith(text)]
 
-    async def _side_request(self, messages, info):
-        seen = repr(messages)
+    async def _side_reply(self, messages):
+        """For a request for a title or a summary."""
+        seen = repr(messages) if len(messages) == 1 else ""
         for instructions, requests, reply in (
             (prompts.TITLE_INSTRUCTIONS, self.title_requests, self.title),
             (prompts.SUMMARY_INSTRUCTIONS, self.summary_requests, self.summary),
@@ -51,21 +52,26 @@ class Script:
             if instructions[:40] in seen:
                 requests.append(prompts_in(messages)[-1])
                 reply = await reply() if callable(reply) else reply
-                if isinstance(reply, Exception):
+                if isinstance(reply, Exception) and not isinstance(reply, ConnectionError):
                     raise reply
-                return ModelResponse([TextPart(reply)])
-        raise AssertionError("An answer was asked for without streaming")
+                return reply
+        return None
 
     async def _stream(self, messages, info):
+        if (reply := await self._side_reply(messages)) is not None:
+            yield "Half of a" if isinstance(reply, ConnectionError) else reply
+            if isinstance(reply, ConnectionError):
+                raise reply
+            return
         self.requests.append(list(messages))
         if returned := [part for part in messages[-1].parts if isinstance(part, ToolReturnPart)]:
             yield f"Result: {returned[0].content}"
             return
         message = prompts_in(messages)[-1]
         verb, _, rest = message.partition(" ")
-        if verb in ("hold", "hush"):
-            if verb == "hold":
-                yield "Thinking"
+        if verb in ("hold", "hush", "blank"):
+            if verb != "hush":
+                yield "Thinking" if verb == "hold" else "\n\n"
             self.open(f"reached {rest}")
             await self._gates[rest].wait()
             yield " and done"
@@ -81,7 +87,7 @@ class Script:
             yield message
 
     def agent(self, name):
-        model = FunctionModel(self._side_request, stream_function=self._stream)
+        model = FunctionModel(stream_function=self._stream)
         tools = [lookup, choose, Tool(refund, requires_approval=True)]
         return Agent(model, name=name, system_prompt=SYSTEM_PROMPT, tools=tools)
 

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.scripted import Script
 from sqlalchemy import select
 
+from tests.scripted import Script
 from turnkeep import Chats, Settings
 from turnkeep.core import wire
 from turnkeep.store.tables import metadata

@@ -1,8 +1,8 @@
 import asyncio
 
 import pytest
-from tests.system import answer, said
 
+from tests.system import answer, said
 from turnkeep import Forbidden, NoContentPermission, NotAPerson, NotFound
 from turnkeep.core.stream import text_of
 

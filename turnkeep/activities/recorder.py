@@ -76,7 +76,7 @@ class StoreRecorder:
             )
         except attempts.Superseded as lost:
             self._break(lost)
-            return await self._loop.create_future()
+            return await asyncio.Future[str]()
 
     async def close(self) -> Progress:
         """Stop writing, and hand back what is not stored yet."""

@@ -41,17 +41,16 @@ _ATTEMPTS_TO_FIND_AN_AGENT = 8
 
 @contextmanager
 def _heartbeats() -> Iterator[None]:
-    def beat() -> None:
-        nonlocal timer
-        activity.heartbeat()
-        timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            activity.heartbeat()
 
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+    beating = asyncio.create_task(beat())
     try:
         yield
     finally:
-        timer.cancel()
+        beating.cancel()
 
 
 class Turns:

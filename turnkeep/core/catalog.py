@@ -37,7 +37,7 @@ class Catalog:
         return NotFound(f"There is no agent named {name!r}. Choose one of: {known}.")
 
 
-def _errors(schema: Mapping[str, Any], value: object) -> list[Any]:
+def _errors(schema: Mapping[str, Any], value: Any) -> list[Any]:
     # Imported late: most deployments have no schema, and every client imports this module.
     from jsonschema.validators import Draft202012Validator, validator_for
     from referencing import Registry

@@ -16,6 +16,8 @@ COMPACT_TURNS = 200
 STOPPED_MARK = "[stopped before the answer was finished]"
 NO_ANSWER_MARK = "[no answer]"
 
+_NOTES_BYTES = 100
+
 
 class History(Struct, frozen=True, kw_only=True):
     """How much of a chat an agent is given."""
@@ -96,7 +98,9 @@ def window(
     history: History, pairs: Sequence[Pair], earlier: int, pins: Sequence[str] = (), summary: Summary | None = None
 ) -> Window:
     """Choose from `pairs`, the newest turns that `summary` does not cover, of `earlier` turns in all."""
-    room = history.threshold_bytes - (byte_size(summary.text) if summary else 0)
+    # The notes ahead of the turns count too. They quote a summary, at two bytes a line.
+    room = history.threshold_bytes - _NOTES_BYTES
+    room -= byte_size(summary.text) + 2 * len(summary.text.splitlines()) if summary else 0
     kept = _newest(pairs, history.turns, room)
     to_summarize: Sequence[Pair] = ()
     if history.compact == "summarize" and len(kept) < len(pairs):

@@ -20,7 +20,9 @@ class Backend:
 
 
 @asynccontextmanager
-async def open_backend(settings: Settings, beside: Client | None = None, *, lazy: bool = True) -> AsyncIterator[Backend]:
+async def open_backend(
+    settings: Settings, beside: Client | None = None, *, lazy: bool = True
+) -> AsyncIterator[Backend]:
     """With `lazy`, what needs the database alone works while Temporal is down. A worker cannot have that."""
     async with open_store(settings) as store:
         yield Backend(settings, store, await connect(settings, store, beside, lazy=lazy))

@@ -2,9 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.client import (
+    Client,
+    WorkflowQueryFailedError,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
@@ -32,7 +37,8 @@ async def connect(settings: Settings, store: PayloadStore | None, beside: Client
         raise Misconfigured(f"Temporal's settings cannot be read: {error}") from None
     config.setdefault("target_host", "localhost:7233")
     try:
-        return await Client.connect(**{**config, "data_converter": converter, "lazy": lazy})
+        options: dict[str, Any] = {**config, "data_converter": converter, "lazy": lazy}
+        return await Client.connect(**options)
     except RuntimeError as error:
         raise Unavailable(f"{_OUT_OF_REACH} It was tried at {config['target_host']}: {error}") from None
 
@@ -47,10 +53,8 @@ async def patiently(call: Callable[[], Awaitable[Result]], seconds: float) -> Re
                 try:
                     return await call()
                 except RPCError as error:
-                    if (
-                        error.status in _LASTING
-                        or ("amespace" in error.message
-                        and error.status == RPCStatusCode.NOT_FOUND)
+                    if error.status in _LASTING or (
+                        "amespace" in error.message and error.status == RPCStatusCode.NOT_FOUND
                     ):
                         raise Misconfigured(f"Temporal turned the call down: {error.message}") from None
                     cause = f"Temporal did not take the call ({error.message})"
@@ -58,6 +62,8 @@ async def patiently(call: Callable[[], Awaitable[Result]], seconds: float) -> Re
                     if "client connect" not in str(error):
                         raise
                     raise Unavailable(_OUT_OF_REACH) from None
+                except WorkflowQueryFailedError:  # as when the worker cannot reach the database for a key
+                    cause = "A worker could not answer: check its log"
                 except (WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
                     if task and task.cancelling():  # the SDK turns a cancellation into its own error
                         raise asyncio.CancelledError from None

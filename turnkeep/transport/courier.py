@@ -37,7 +37,7 @@ class Courier:
         if not (isinstance(command, Turn) and command.opens):
             return await self._store.read(opening.check_reach, command)
         turn = await self._store.write(opening.reserve, command)
-        while turn.fork and await self._store.write(forks.copy_batch, turn.chat):
+        while turn.fork is not None and await self._store.write(forks.copy_batch, turn.chat):
             pass
         return turn  # type: ignore[return-value]
 

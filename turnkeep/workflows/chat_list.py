@@ -5,6 +5,7 @@ from temporalio.common import RawValue
 
 from turnkeep.core import wire
 from turnkeep.core.listing import Batch, Found, Listing, ListState, Query
+from turnkeep.workflows.arguments import first_as
 
 # A cold query replays the run's signals, and a new run rewrites every row: this weighs one against the other.
 RUN_SIGNALS, ROWS_A_SIGNAL = 20, 1000
@@ -14,8 +15,8 @@ RUN_SIGNALS, ROWS_A_SIGNAL = 20, 1000
 class ChatList:
     @workflow.init
     def __init__(self, *args: RawValue) -> None:
-        is_carried = args and workflow.info().continued_run_id  # anyone could start a list with a copy of an old state
-        state = workflow.payload_converter().from_payload(args[0].payload, ListState) if is_carried else None
+        is_carried = workflow.info().continued_run_id  # anyone could start a list with a copy of an old state
+        state = first_as(ListState, args) if is_carried else None
         self._listing = Listing(state or ListState())
         self._signals, self._was_reset = 0, False
         workflow.register_random_seed_callback(self._note_reset)
@@ -37,7 +38,7 @@ class ChatList:
     @workflow.signal(name=wire.ROWS_SIGNAL)
     def rows(self, *args: RawValue) -> None:
         self._signals += 1
-        if batch := args and workflow.payload_converter().from_payload(args[0].payload, Batch):
+        if batch := first_as(Batch, args):
             self._listing.apply(batch)
 
     @workflow.query(name=wire.PAGE_QUERY)

@@ -17,8 +17,11 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from turnkeep.core import wire
 from turnkeep.core.commands import Outcome
 from turnkeep.core.refusals import no_such_chat
+from turnkeep.core.text import head
 from turnkeep.core.wire import Admitted, Carried, Delivery, Snapshot, Work
+from turnkeep.workflows.arguments import first_as
 
+# Open runs replay on these numbers: change one only behind `workflow.patched`.
 ADMIT_BATCH = 20
 KEPT_OUTCOMES, CARRIED_OUTCOMES = 1000, 50
 RUN_EVENTS = 1000
@@ -29,6 +32,7 @@ FORCED_EVENTS = 6000
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 
 _PERSIST = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=3))
+_LABEL_BYTES = 600  # JSON's escapes can triple it, and over 2 KiB the server fails the workflow task
 _TENANT, _AGENT, _STATE = map(SearchAttributeKey.for_keyword, wire.SEARCH_ATTRIBUTES)
 
 
@@ -47,7 +51,7 @@ def _opened(args: Sequence[RawValue]) -> bool:
 class Conversation:
     @workflow.init
     def __init__(self, *args: RawValue) -> None:
-        carried = (args and workflow.payload_converter().from_payload(args[0].payload, Carried)) or Carried()
+        carried = first_as(Carried, args) or Carried()
         self._chat = carried.chat
         self._outcomes = {outcome.id: outcome for outcome in carried.outcomes}
         self._inbox: list[_Letter] = []
@@ -178,8 +182,8 @@ class Conversation:
         if not (self._searchable and self._chat.version):
             return
         wanted = {
-            _TENANT: self._chat.tenant,
-            _AGENT: self._chat.agent,
+            _TENANT: head(self._chat.tenant, _LABEL_BYTES),
+            _AGENT: head(self._chat.agent, _LABEL_BYTES),
             _STATE: self._chat.state if self._chat.state in ("waiting", "failed") else "ok",
         }
         present = workflow.info().typed_search_attributes

@@ -18,6 +18,8 @@ class InlineExecutor(ThreadPoolExecutor):
         loop, future = asyncio.get_running_loop(), Future[Result]()
 
         def activate() -> None:
+            if not future.set_running_or_notify_cancel():
+                return
             try:
                 future.set_result(fn(*args, **kwargs))
             except BaseException as error:
@@ -26,5 +28,5 @@ class InlineExecutor(ThreadPoolExecutor):
                 asyncio._set_running_loop(loop)  # a workflow puts its own loop in that place
 
         # Outside the calling task, since a workflow steps tasks of its own.
-        loop.call_soon(lambda: future.set_running_or_notify_cancel() and activate())
+        loop.call_soon(activate)
         return future
