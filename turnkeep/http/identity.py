@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import jwt
@@ -12,6 +13,7 @@ from turnkeep.settings import environment
 
 PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 CLOCK_SKEW_SECONDS = 10
+FETCH_SECONDS = 5
 
 _PREFIX = "TURNKEEP_JWT_"
 _REQUIRED = ("issuer", "audience", "jwks_url")
@@ -40,7 +42,9 @@ class IdentityProvider:
             raise Misconfigured(f"{_PREFIX}JWKS_URL must be an https URL: whoever can change it can be anyone.")
         self._issuer, self._audience, self._algorithms = issuer, audience, [known[a.upper()] for a in algorithms]
         self._tenant, self._tenant_claim, self._name_claim = tenant, tenant_claim, name_claim
-        self._keys = jwt.PyJWKClient(jwks_url, timeout=5)
+        self._keys = jwt.PyJWKClient(jwks_url, timeout=FETCH_SECONDS)
+        # A thread of its own, so that a provider that hangs holds up nothing else.
+        self._fetcher = ThreadPoolExecutor(1, "turnkeep-jwks")
 
     @classmethod
     def from_env(cls) -> "IdentityProvider | None":
@@ -75,6 +79,7 @@ class IdentityProvider:
 
     async def _key(self, key_id: str) -> jwt.PyJWK:
         try:
-            return await asyncio.to_thread(self._keys.get_signing_key, key_id)
+            async with asyncio.timeout(2 * FETCH_SECONDS):
+                return await asyncio.wrap_future(self._fetcher.submit(self._keys.get_signing_key, key_id))
         except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, ValueError, OSError):
             raise Unavailable(f"The identity provider gave no keys. Try again, or check {_PREFIX}JWKS_URL.") from None

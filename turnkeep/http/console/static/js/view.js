@@ -14,7 +14,15 @@ export const Icon = ({ name }) => html`
 `;
 
 export const IconButton = ({ icon, label, ...rest }) => html`
-  <button type="button" class="icon-button" aria-label=${label} title=${label} ...${rest}><${Icon} name=${icon} /></button>
+  <button type="button" class="icon-button" aria-label=${label} title=${label} ...${rest}>
+    <${Icon} name=${icon} />
+  </button>
+`;
+
+export const Button = ({ icon, label, ...rest }) => html`
+  <button type="button" class="plain" aria-label=${label} ...${rest}>
+    <${Icon} name=${icon} /><span>${label}</span>
+  </button>
 `;
 
 export const Mark = ({ icon, label }) => html`

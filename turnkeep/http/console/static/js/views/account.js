@@ -4,8 +4,10 @@ import { Avatar, html } from "../view.js";
 import { FormDialog, openDialog } from "./dialog.js";
 import { Menu } from "./menu.js";
 
+const openChat = async ({ id }) => go({ chat: id.trim().toLowerCase() });
+
 const OpenById = () => html`
-  <${FormDialog} title="Open a chat by ID" action="Open" onSubmit=${async ({ id }) => go({ chat: id.trim().toLowerCase() })}>
+  <${FormDialog} title="Open a chat by ID" action="Open" onSubmit=${openChat}>
     <label>Chat ID<input name="id" required autofocus autocomplete="off" /></label>
   <//>
 `;

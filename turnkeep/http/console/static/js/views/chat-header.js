@@ -3,7 +3,7 @@ import { call, change, path } from "../api.js";
 import { copy } from "../clipboard.js";
 import { counted, titleOf } from "../format.js";
 import { go } from "../route.js";
-import { Icon, html } from "../view.js";
+import { Button, html } from "../view.js";
 import { Dialog, FormDialog, openDialog } from "./dialog.js";
 import { Facts } from "./facts.js";
 import { Menu } from "./menu.js";
@@ -45,7 +45,7 @@ export function ChatHeader({ facts, page, row, me, access, reread }) {
   const share = () => openDialog(html`<${Share} id=${id} mayShare=${can("share")} />`);
   return html`
     <${PageHeader} title=${title} subtitle=${subtitle.filter(Boolean).join(" · ")}>
-      ${can("unshare") && html`<button class="plain" aria-label="Share" onClick=${share}><${Icon} name="share-2" /><span>Share</span></button>`}
+      ${can("unshare") && html`<${Button} icon="share-2" label="Share" onClick=${share} />`}
       <${Menu} label="Chat actions" items=${items} />
     <//>
   `;
@@ -53,11 +53,12 @@ export function ChatHeader({ facts, page, row, me, access, reread }) {
 
 function Rename({ id, title, onDone }) {
   const rename = (fields) => change("PUT", path`chats/${id}/title`, fields).then(onDone);
+  const selectAll = (event) => event.target.select();
   return html`
     <${FormDialog} title="Rename this chat" action="Rename" onSubmit=${rename}>
       <label>
         Title
-        <input name="title" defaultValue=${title} required autofocus autocomplete="off" onFocus=${(event) => event.target.select()} />
+        <input name="title" defaultValue=${title} required autofocus autocomplete="off" onFocus=${selectAll} />
       </label>
     <//>
   `;

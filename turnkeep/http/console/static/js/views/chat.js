@@ -28,7 +28,13 @@ export function Chat({ id, link, row, me }) {
   if (!page) {
     return html`
       <${ChatHeader} facts=${facts} row=${row} me=${me} />
-      <${PrivateChat} facts=${facts} me=${me} hasLostAccess=${wasOpen.current} hasLink=${Boolean(link)} onReason=${setReason} />
+      <${PrivateChat}
+        facts=${facts}
+        me=${me}
+        hasLostAccess=${wasOpen.current}
+        hasLink=${Boolean(link)}
+        onReason=${setReason}
+      />
     `;
   }
   const current = page.turns.find((turn) => !hasEnded(turn));

@@ -28,6 +28,10 @@ export function Composer({ placeholder, onSend, onStop }) {
       }
     });
   }
+  function stop() {
+    onStop();
+    input.current.focus();
+  }
   // Enter also confirms a word in an input method, which Safari reports as key code 229.
   const sends = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229;
 
@@ -45,8 +49,14 @@ export function Composer({ placeholder, onSend, onStop }) {
         onInput=${(event) => setDraft(event.target.value)}
         onKeyDown=${(event) => sends(event) && submit(event)}
       />
-      ${onStop && html`<${IconButton} icon="square" label="Stop" class="round stop" onClick=${() => (onStop(), input.current.focus())} />`}
-      <${IconButton} type="submit" icon="arrow-up" label="Send" class="round send" disabled=${action.isBusy || !draft.trim()} />
+      ${onStop && html`<${IconButton} icon="square" label="Stop" class="round stop" onClick=${stop} />`}
+      <${IconButton}
+        type="submit"
+        icon="arrow-up"
+        label="Send"
+        class="round send"
+        disabled=${action.isBusy || !draft.trim()}
+      />
     </form>
   `;
 }

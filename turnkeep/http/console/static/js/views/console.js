@@ -22,8 +22,8 @@ export function Console() {
   let page = html`<${NewChat} me=${me} />`;
   if (place.page === "approvals") page = html`<${Approvals} open=${requests} />`;
   if (place.chat) {
-    const row = list.find(place.chat);
-    page = html`<${Chat} key=${[place.chat, place.link].join()} id=${place.chat} link=${place.link} row=${row} me=${me} />`;
+    const { chat, link } = place;
+    page = html`<${Chat} key=${[chat, link].join()} id=${chat} link=${link} row=${list.find(chat)} me=${me} />`;
   }
   const close = () => isDrawerOpen.set(false);
   return html`

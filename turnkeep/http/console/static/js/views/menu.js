@@ -26,12 +26,23 @@ export function Menu({ label, items, opens = "down" }) {
     close();
   }
   const item = ({ icon, label, run }) => html`
-    <button role="menuitem" key=${label} onClick=${() => (close(), attempt(run))}><${Icon} name=${icon} />${label}</button>
+    <button role="menuitem" key=${label} onClick=${() => (close(), attempt(run))}>
+      <${Icon} name=${icon} />${label}
+    </button>
   `;
   return html`
     <div class="menu-anchor" ref=${element}>
-      <${IconButton} icon="ellipsis" label=${label} aria-haspopup="menu" aria-expanded=${isOpen} onClick=${() => setOpen(!isOpen)} />
-      ${isOpen && html`<div class="menu ${opens}" role="menu" onKeyDown=${onKeyDown}>${items.filter(Boolean).map(item)}</div>`}
+      <${IconButton}
+        icon="ellipsis"
+        label=${label}
+        aria-haspopup="menu"
+        aria-expanded=${isOpen}
+        onClick=${() => setOpen(!isOpen)}
+      />
+      ${
+        isOpen &&
+        html`<div class="menu ${opens}" role="menu" onKeyDown=${onKeyDown}>${items.filter(Boolean).map(item)}</div>`
+      }
     </div>
   `;
 }

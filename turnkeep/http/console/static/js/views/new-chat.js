@@ -10,6 +10,7 @@ export function NewChat({ me }) {
   const [chosen, choose] = useState(null);
   const agents = catalog?.filter((entry) => entry.conversation_input) ?? [];
   const agent = (agents.find((each) => each.name === chosen) ?? agents.find((each) => each.router) ?? agents[0])?.name;
+  const prompt = agent ? "Who would you like to talk to?" : "No worker offers an agent yet.";
   const start = async (message) => go({ chat: (await send("chats", { agent, message })).chat_id });
   const choice = ({ name, description }) => html`
     <label class="agent-choice" key=${name}>
@@ -23,7 +24,7 @@ export function NewChat({ me }) {
     <div class="centered">
       <div class="column welcome">
         <h2>Hello, <bdi>${me.name}</bdi></h2>
-        ${catalog && html`<p class="quiet">${agent ? "Who would you like to talk to?" : "No worker offers an agent yet."}</p>`}
+        ${catalog && html`<p class="quiet">${prompt}</p>`}
         <${Alert} error=${error} />
         <div class="agent-choices" role="radiogroup" aria-label="Agent">${agents.map(choice)}</div>
         ${agent && html`<${Composer} placeholder="Message ${agent}" onSend=${start} />`}

@@ -7,7 +7,12 @@ matchMedia("(max-width: 760px)").addEventListener("change", () => isDrawerOpen.s
 
 export const PageHeader = ({ title, subtitle, children }) => html`
   <header class="page-header">
-    <${IconButton} icon="menu" label="Show the list of chats" class="icon-button drawer-only" onClick=${() => isDrawerOpen.set(true)} />
+    <${IconButton}
+      icon="menu"
+      label="Show the list of chats"
+      class="icon-button drawer-only"
+      onClick=${() => isDrawerOpen.set(true)}
+    />
     <div class="heading">
       <h1 class="line"><bdi>${title}</bdi></h1>
       ${subtitle && html`<p class="line quiet">${subtitle}</p>`}

@@ -1,6 +1,7 @@
 // A chat that the viewer may not read, or only with a reason.
 import { Icon, html } from "../view.js";
 import { Facts } from "./facts.js";
+import { ChatRequests } from "./request.js";
 
 function explanation({ facts, me, hasLink }) {
   if (!me.content) return "It takes the content permission to read a chat. Ask an admin for it.";
@@ -15,6 +16,7 @@ export function PrivateChat({ facts, me, hasLostAccess, hasLink, onReason }) {
         <span class="badge"><${Icon} name="lock" /></span>
         <h2>${hasLostAccess ? "You no longer have access to this chat" : "This chat is private"}</h2>
         <p class="quiet">${explanation({ facts, me, hasLink })}</p>
+        ${facts.waits.length > 0 && html`<${ChatRequests} chat=${facts.id} />`}
         <${Facts} facts=${facts} />
         ${facts.can.includes("read_with_reason") && html`<${ReasonForm} onReason=${onReason} />`}
       </div>
@@ -31,9 +33,16 @@ function ReasonForm({ onReason }) {
     <form class="stack" onSubmit=${submit}>
       <label>
         Reason
-        <input name="reason" required pattern=".*\\S.*" maxlength="2000" autocomplete="off" placeholder="Such as a ticket's number" />
+        <input
+          name="reason"
+          required
+          pattern=".*\\S.*"
+          maxlength="2000"
+          autocomplete="off"
+          placeholder="Such as a ticket's number"
+        />
       </label>
-      <p class="quiet small">Your name and reason go into the audit log, and the owner may be shown them.</p>
+      <p class="quiet small">Your name and reason are recorded, and the owner may see them.</p>
       <button class="primary">Read this chat</button>
     </form>
   `;

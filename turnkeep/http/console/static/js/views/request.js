@@ -2,7 +2,7 @@
 import { useAction } from "../action.js";
 import { change, getRows, path } from "../api.js";
 import { recentTime } from "../format.js";
-import { useLoad, usePoll } from "../polling.js";
+import { usePoll } from "../polling.js";
 import { hrefOf } from "../route.js";
 import { Alert, html } from "../view.js";
 
@@ -11,8 +11,11 @@ const KINDS = { approval: "Approval", question: "Question", budget: "Budget", ev
 /** Seeing details is an audited read, so they are fetched only when the open requests change. */
 export function useDetails(open, chat) {
   const ids = open?.rows.map((request) => request.id + request.may_decide).join();
-  const load = async () => (ids ? getRows("requests", { count: open.rows.length, query: { chat } }) : open);
-  const { value, error } = useLoad(load, [ids]);
+  async function load(last) {
+    if (!ids || ids === last?.ids) return last;
+    return { ids, ...(await getRows("requests", { count: open.rows.length, query: { chat } })) };
+  }
+  const { value, error } = usePoll(load, 5, [ids]);
   const stillOpen = (request) => open?.rows.some(({ id }) => id === request.id);
   return { rows: value?.rows.filter(stillOpen), error };
 }

@@ -4,7 +4,7 @@ import { copy } from "../clipboard.js";
 import { fullTime } from "../format.js";
 import { useLoad, usePoll } from "../polling.js";
 import { urlOf } from "../route.js";
-import { Alert, Icon, html, useState } from "../view.js";
+import { Alert, Button, Icon, html, useState } from "../view.js";
 import { Dialog } from "./dialog.js";
 
 const ICONS = { person: "user", team: "users", link: "link" };
@@ -17,12 +17,13 @@ export function Share({ id, mayShare }) {
   const unshare = ({ kind, name }) => action.run(() => change("POST", path`chats/${id}/unshare`, { [kind]: name }));
   const grantee = (share) => {
     const name = share.kind === "link" ? `Link ${share.name.slice(0, 6)}` : share.name;
+    const rights = share.kind === "link" ? "Can read" : "Can read and reply";
     return html`
       <li key=${share.kind + share.name}>
         <span class="avatar"><${Icon} name=${ICONS[share.kind]} /></span>
         <div>
           <bdi class="line">${name}</bdi>
-          <span class="quiet small">${share.kind === "link" ? "Can read" : "Can read and reply"} · ${fullTime(share.created_at)}</span>
+          <span class="quiet small">${rights} · ${fullTime(share.created_at)}</span>
         </div>
         <button class="link" aria-label="Remove ${name}" onClick=${() => unshare(share)}>Remove</button>
       </li>
@@ -35,7 +36,10 @@ export function Share({ id, mayShare }) {
         ${mayShare && html`<${Invite} id=${id} action=${action} />`}
         <${Alert} error=${action.error ?? shares.error} />
         ${shares.value?.length === 0 && html`<p class="quiet">This chat is shared with nobody.</p>`}
-        ${shares.value?.length > 0 && html`<ul class="people" aria-label="Shared with">${shares.value.map(grantee)}</ul>`}
+        ${
+          shares.value?.length > 0 &&
+          html`<ul class="people" aria-label="Shared with">${shares.value.map(grantee)}</ul>`
+        }
         ${
           mayShare &&
           html`<div class="link-sharing">
@@ -43,7 +47,7 @@ export function Share({ id, mayShare }) {
           ${
             isLinkAlive
               ? html`<${NewLink} key=${link.id} url=${urlOf({ chat: id, link: link.secret })} />`
-              : html`<button class="plain" onClick=${createLink}><${Icon} name="link" />Create a link</button>`
+              : html`<${Button} icon="link" label="Create a link" onClick=${createLink} />`
           }
         </div>`
         }
@@ -65,7 +69,16 @@ function Invite({ id, action }) {
         <option value="person">Person</option>
         <option value="team">Team</option>
       </select>
-      <input name="name" aria-label="Name" placeholder="Name" list="teams" required autofocus autocomplete="off" autocapitalize="none" />
+      <input
+        name="name"
+        aria-label="Name"
+        placeholder="Name"
+        list="teams"
+        required
+        autofocus
+        autocomplete="off"
+        autocapitalize="none"
+      />
       <datalist id="teams">${kind === "team" && teams.map((team) => html`<option value=${team} />`)}</datalist>
       <button class="primary" disabled=${action.isBusy}>Share</button>
     </form>
@@ -75,12 +88,11 @@ function Invite({ id, action }) {
 function NewLink({ url }) {
   const action = useAction();
   const [isCopied, setCopied] = useState(false);
+  const copyIt = async () => setCopied(await action.run(() => copy(url)));
   return html`
     <div class="buttons">
       <input readonly aria-label="Link" value=${url} onFocus=${(event) => event.target.select()} />
-      <button class="plain" onClick=${async () => setCopied(await action.run(() => copy(url)))}>
-        <${Icon} name=${isCopied ? "check" : "copy"} />${isCopied ? "Copied" : "Copy"}
-      </button>
+      <${Button} icon=${isCopied ? "check" : "copy"} label=${isCopied ? "Copied" : "Copy"} onClick=${copyIt} />
     </div>
     <${Alert} error=${action.error} />
   `;

@@ -23,7 +23,8 @@ export function Sidebar({ me, list, requests }) {
           <${Icon} name="shield-check" />Approvals ${toDecide > 0 && html`<span class="count">${toDecide}</span>`}
         </a>
         <button aria-pressed=${list.archived} onClick=${() => list.showArchive(!list.archived)}>
-          <${Icon} name="archive" />Archive ${list.archived && html`<span class="hint" aria-hidden="true">Back to chats</span>`}
+          <${Icon} name="archive" />Archive
+          ${list.archived && html`<span class="hint" aria-hidden="true">Back to chats</span>`}
         </button>
       </div>
       <nav aria-label=${list.archived ? "Archived chats" : "Chats"} onKeyDown=${moveByArrows}>

@@ -51,7 +51,10 @@ export function Thread({ page, can, access, me, loadOlder }) {
           ${page.turns.map(turn)}
         </div>
       </section>
-      ${isAway && html`<${IconButton} icon="arrow-down" label="Go to the newest" class="round to-newest" onClick=${toNewest} />`}
+      ${
+        isAway &&
+        html`<${IconButton} icon="arrow-down" label="Go to the newest" class="round to-newest" onClick=${toNewest} />`
+      }
     </div>
   `;
 }

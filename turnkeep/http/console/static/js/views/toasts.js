@@ -23,9 +23,10 @@ export function Toasts() {
     return () => clearTimeout(timer);
   }, [note]);
   const undo = () => (shown.set(null), attempt(note.undo.run));
+  const button = note?.undo && html`<button onClick=${undo}>${note.undo.label}</button>`;
   return html`
     <div class="toasts" role="status">
-      ${note && html`<div class="toast">${note.text}${note.undo && html`<button onClick=${undo}>${note.undo.label}</button>`}</div>`}
+      ${note && html`<div class="toast">${note.text}${button}</div>`}
     </div>
   `;
 }

@@ -5,7 +5,7 @@ import { hasEnded } from "../conversation.js";
 import { recentTime } from "../format.js";
 import { Markdown } from "../markdown.js";
 import { go } from "../route.js";
-import { Icon, IconButton, html, useState } from "../view.js";
+import { Button, Icon, IconButton, html, useState } from "../view.js";
 import { copyAsMarkdown } from "./chat-header.js";
 import { FormDialog, openDialog } from "./dialog.js";
 import { ChatRequests } from "./request.js";
@@ -18,6 +18,11 @@ export function Turn({ turn, isLast, can, access, me }) {
   const ended = hasEnded(turn);
   const [text, reasoning] = ended ? [turn.answer, turn.reasoning] : [live.text, live.reasoning];
   if (turn.corrupt) return html`<article class="turn"><p class="alert">This turn is corrupt in storage.</p></article>`;
+  const hasDetails = ended || live.hasUsedTools;
+  const mayFork = ended && can.includes("fork");
+  const copy = () => attempt(() => copyAsMarkdown(turn.chat_id, access, turn.id));
+  const fork = () => openDialog(html`<${Fork} turn=${turn} />`);
+  const toggle = { "aria-expanded": showsDetails, onClick: () => showDetails(!showsDetails) };
   return html`
     <article class="turn">
       <div class="message ${turn.sender === me.name ? "" : "theirs"}">
@@ -29,33 +34,26 @@ export function Turn({ turn, isLast, can, access, me }) {
       </div>
       <div class="answer" aria-live=${isLast ? "polite" : null} aria-busy=${turn.state === "running"}>
         <p class="byline"><span class="agent-icon"><${Icon} name="bot" /></span><bdi>${turn.agent}</bdi></p>
-        ${reasoning && html`<details class="reasoning"><summary>Reasoning</summary><p dir="auto">${reasoning}</p></details>`}
+        ${reasoning && html`<${Reasoning} text=${reasoning} />`}
         ${text && html`<${Markdown} text=${text} />`}
         <${Status} turn=${turn} tool=${live.tool} can=${can} isLast=${isLast} />
       </div>
       <div class="turn-actions ${isLast || showsDetails ? "shown" : ""}">
-        ${
-          ended &&
-          html`<${IconButton}
-          icon="copy"
-          label="Copy as Markdown up to here"
-          onClick=${() => attempt(() => copyAsMarkdown(turn.chat_id, access, turn.id))}
-        />`
-        }
-        ${
-          ended &&
-          can.includes("fork") &&
-          html`<${IconButton} icon="git-branch" label="Fork from here" onClick=${() => openDialog(html`<${Fork} turn=${turn} />`)} />`
-        }
-        ${
-          (ended || live.hasUsedTools) &&
-          html`<${IconButton} icon="wrench" label="Tool calls and cost" aria-expanded=${showsDetails} onClick=${() => showDetails(!showsDetails)} />`
-        }
+        ${ended && html`<${IconButton} icon="copy" label="Copy as Markdown up to here" onClick=${copy} />`}
+        ${mayFork && html`<${IconButton} icon="git-branch" label="Fork from here" onClick=${fork} />`}
+        ${hasDetails && html`<${IconButton} icon="wrench" label="Tool calls and cost" ...${toggle} />`}
       </div>
       ${showsDetails && html`<${TurnDetails} turn=${turn} access=${access} />`}
     </article>
   `;
 }
+
+const Reasoning = ({ text }) => html`
+  <details class="reasoning">
+    <summary>Reasoning</summary>
+    <p dir="auto">${text}</p>
+  </details>
+`;
 
 function Status({ turn, tool, can, isLast }) {
   const stop = () => attempt(() => change("POST", path`chats/${turn.chat_id}/turns/${turn.id}/stop`));
@@ -67,14 +65,15 @@ function Status({ turn, tool, can, isLast }) {
       return html`<${ChatRequests} chat=${turn.chat_id} />`;
     case "queued":
       return html`<p class="status">
-        <${Icon} name="clock" />Queued ${can.includes("stop") && html`<button class="link" onClick=${stop}>Cancel</button>`}
+        <${Icon} name="clock" />Queued
+        ${can.includes("stop") && html`<button class="link" onClick=${stop}>Cancel</button>`}
       </p>`;
     case "cancelled":
       return html`<p class="status"><${Icon} name="circle-stop" />Stopped</p>`;
     case "failed":
       return html`<div class="alert failure">
         <p><strong>This turn failed.</strong> <bdi>${turn.error}</bdi></p>
-        ${isLast && can.includes("continue") && html`<button class="plain" onClick=${retry}><${Icon} name="rotate-ccw" />Retry</button>`}
+        ${isLast && can.includes("continue") && html`<${Button} icon="rotate-ccw" label="Retry" onClick=${retry} />`}
       </div>`;
   }
 }
