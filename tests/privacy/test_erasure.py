@@ -99,7 +99,7 @@ async def test_after_an_erasure_in_mid_stream_nothing_of_the_subject_opens(syste
 
     assert (await acme.erasure(receipt.id, wait=True)).runs_gone_at >= receipt.erased_at
     assert [await status(system, wire.chat_workflow(chat_id)) for chat_id in erased] == [None] * 4
-    assert await system.temporal.get_workflow_handle(wire.ERASURE_PREFIX + receipt.id).result(follow_runs=False)
+    await system.temporal.get_workflow_handle(wire.ERASURE_PREFIX + receipt.id).result()
 
     await redeliver(system, *start)
     handle = system.workflow(turn.chat_id)

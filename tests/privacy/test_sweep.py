@@ -1,4 +1,5 @@
 import logging
+import socket
 from dataclasses import replace
 from datetime import timedelta
 
@@ -131,3 +132,22 @@ async def test_the_list_of_a_member_who_was_removed_while_temporal_was_away_is_e
     with pytest.raises(NotFound):
         await kim.list()
     assert (await lee.list()).rows == []
+
+
+async def test_while_temporal_is_away_erasure_and_retention_still_delete(settings_on):
+    async with running(settings_on("sqlite", clock=Clock())) as system:
+        name = (await system.tenant(retention=timedelta(days=1))).name
+        expired, erased = [await said(system.chats.tenant(name).as_person("kim")) for _ in range(2)]
+    system.settings.clock.advance(TWO_DAYS)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        away = {"TEMPORAL_ADDRESS": f"127.0.0.1:{not_listening.getsockname()[1]}"}
+        async with Chats.connect(replace(system.settings, temporal=away)) as chats:
+            receipt = await chats.tenant(name).erase(chat=erased.id)
+            assert (await chats.sweep()).postponed
+            offline = replace(system, chats=chats)
+            assert (await stored(offline, erased.id), await stored(offline, expired.id)) == (set(), {"key"})
+    async with running(system.settings) as system:
+        assert (await system.chats.sweep()).postponed == 0
+        await system.chats.tenant(name).erasure(receipt.id, wait=True)
+        assert await stored(system, expired.id) == set()

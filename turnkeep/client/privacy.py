@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from turnkeep.core import limits
 from turnkeep.core.commands import Actor
 from turnkeep.core.privacy import Exported, Hold, Receipt
-from turnkeep.core.refusals import Invalid, Misconfigured, Unavailable
+from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import Page
 from turnkeep.store import erasure, holds, rotation, subject_export
 from turnkeep.store.database import Store
@@ -45,10 +44,7 @@ class Privacy:
             receipt = await self._store.write(
                 erasure.erase_owner, self.actor, limits.name("owner", owner or ""), former
             )
-        eraser = Eraser(self._backend, receipt.id)
-        await eraser.purge()
-        with suppress(Unavailable, Misconfigured):  # the sweep starts it then, and the receipt shows that runs are left
-            await eraser.start_workflow()
+        await Eraser(self._backend, receipt.id).begin()
         return receipt
 
     async def erasure(self, erasure_id: str, *, wait: bool = False) -> Receipt:

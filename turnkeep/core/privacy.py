@@ -49,4 +49,4 @@ class Swept(Struct):
     erasures: int = 0
     rotations: int = 0
     postponed: int = 0
-    """Left to the next sweep, because Temporal or a worker did not answer."""
+    """Left to the next sweep, as when Temporal or a worker did not answer."""

@@ -26,6 +26,8 @@ DYNAMIC_CONFIG = {
     # A run is deleted only once its closing tasks are acknowledged, by default every 30 s.
     "history.transferProcessorUpdateAckInterval": '"1s"',
     "history.visibilityProcessorUpdateAckInterval": '"1s"',
+    # Deletions that wait for that hold up one another, by a minute or more.
+    "history.transferProcessorEnsureCloseBeforeDelete": "false",
 }
 NO_VERSION_CHECKS = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 

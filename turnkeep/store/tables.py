@@ -160,12 +160,12 @@ chats = Table(
     _may("title", bytes),
     _may("preview", bytes),
     _index("chats_by_opening", "tenant_id", "opening", unique=True),
-    _index("chats_by_subject", "subject_id", where="subject_id IS NOT NULL"),
+    _index("chats_by_subject", "subject_id", "id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
-    _index("chats_by_erasure", "erasure_id", where="erasure_id IS NOT NULL"),
+    _index("chats_by_erasure", "erasure_id", "id", where="erasure_id IS NOT NULL"),
     _index("chats_renamed", "tenant_id", "title_at", where="title_source = 'person'"),
-    _index("chats_reserved", "created_at", where="status = 'reserved'"),
-    _index("chats_running", "activity_at", where="state = 'running'"),
+    _index("chats_reserved", "id", where="status = 'reserved'"),
+    _index("chats_running", "id", where="state = 'running'"),
 )
 
 turns = Table(

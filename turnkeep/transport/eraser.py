@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeep.core import wire
+from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.store import erasure, purging, scrubbing
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import patiently
 from turnkeep.transport.runs import Runs
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10
 
 
 class Eraser:
@@ -25,15 +27,22 @@ class Eraser:
             yield chat_ids
             after = chat_ids[-1]
 
-    async def purge(self) -> None:
-        """It needs the database alone."""
+    async def begin(self) -> None:
+        """Purge the rows here and now, and leave the runs to a workflow."""
+        try:
+            await self._purge()
+        finally:
+            with suppress(Unavailable, Misconfigured):  # a sweep tries again, and the receipt shows that runs are left
+                await self._start_workflow()
+
+    async def _purge(self) -> None:
         self._store.keyring.forget()
         async for chat_ids in self._batches():
             while await self._store.write(purging.purge_batch, chat_ids):
                 pass
         await scrubbing.scrub(self._store)
 
-    async def start_workflow(self) -> None:
+    async def _start_workflow(self) -> None:
         await patiently(
             lambda: self._backend.temporal.start_workflow(
                 wire.ERASURE,
@@ -49,11 +58,11 @@ class Eraser:
         """Return once Temporal has no run of any erased chat."""
         async for chat_ids in self._batches():  # first of all, since a run cannot be replayed without its key
             await asyncio.gather(*(self._runs.end(wire.chat_workflow(each), "Erased.") for each in chat_ids))
-        await self.purge()
+        await self._purge()
         pause = _FIRST_PAUSE
         while await self._delete_runs():
             await asyncio.sleep(pause)
-            pause = min(1.3 * pause, _LONGEST_PAUSE)
+            pause = min(1.5 * pause, _LONGEST_PAUSE)
         await self._store.write(erasure.note_finished, self._id)
 
     async def _delete_runs(self) -> bool:

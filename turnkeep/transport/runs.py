@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from cachetools import TTLCache
 from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -12,10 +13,14 @@ from turnkeep.transport.connection import patiently
 
 Result = TypeVar("Result")
 
+_ASK_AGAIN_SECONDS = 300
+
 
 class Runs:
     def __init__(self, temporal: Client, timeout: float) -> None:
         self._temporal, self._timeout = temporal, timeout
+        # Each request queues a task in Temporal, and waiting tasks hold up later deletions.
+        self._asked: TTLCache[str, bool] = TTLCache(100_000, _ASK_AGAIN_SECONDS)
 
     async def _if_there(self, call: Callable[[], Awaitable[Result]]) -> Result | None:
         async def attempt() -> Result | None:
@@ -54,14 +59,15 @@ class Runs:
         async def listed() -> list[str | None]:
             return [run.run_id async for run in self._temporal.list_workflows(f"WorkflowId = '{workflow_id}'")]
 
-        found = set()
+        found = False
         for run_id in (*await patiently(listed, self._timeout), None):  # a search lags, so ask for the latest too
             run = await self._if_there(self._temporal.get_workflow_handle(workflow_id, run_id=run_id).describe)
-            if run and run.run_id not in found:
-                found.add(run.run_id)
+            found = found or run is not None
+            if run and run.run_id not in self._asked:
                 await self._delete_run(WorkflowExecution(workflow_id=workflow_id, run_id=run.run_id))
-        return bool(found)
+        return found
 
     async def _delete_run(self, run: WorkflowExecution) -> None:
         request = DeleteWorkflowExecutionRequest(namespace=self._temporal.namespace, workflow_execution=run)
         await self._if_there(lambda: self._temporal.workflow_service.delete_workflow_execution(request))
+        self._asked[run.run_id] = True

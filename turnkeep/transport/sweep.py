@@ -1,6 +1,7 @@
 """One sweep, in bounded batches. It may be cut off anywhere, and several may run at once."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
@@ -8,13 +9,15 @@ from msgspec.structs import replace
 from turnkeep.codecs.payloads import SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
-from turnkeep.core.refusals import Unavailable
+from turnkeep.core.refusals import TurnkeepError
 from turnkeep.store import erasure, leftovers, purging, retention, rotation, scrubbing
 from turnkeep.store.transaction import Row, Tx
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import patiently
 from turnkeep.transport.eraser import Eraser
 from turnkeep.transport.runs import Runs
+
+logger = logging.getLogger("turnkeep")
 
 _PERIODS = {"turns": retention.expire_turns, "titles": retention.expire_renames, "log_entries": retention.expire_log}
 _LISTS_A_PAGE = 500
@@ -29,7 +32,7 @@ class Sweep:
     async def run(self) -> Swept:
         """What needs the database alone comes first, so that it is done while Temporal is down too."""
         for tenant_id in await self._store.read(retention.tenants_to_sweep):
-            await self._apply_periods(tenant_id)
+            await self._try(self._apply_periods(tenant_id))
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
         await self._each(leftovers.running, self._revive)
@@ -63,7 +66,9 @@ class Sweep:
     async def _try(self, work: Awaitable[None]) -> bool:
         try:
             await work
-        except Unavailable:
+        except TurnkeepError as error:
+            if not self._done.postponed:
+                logger.warning("The sweep left work for the next one. The first cause: %s", error)
             self._count("postponed")
             return False
         return True
@@ -83,9 +88,7 @@ class Sweep:
         self._count("rotations")
 
     async def _finish_erasure(self, erasure_id: str) -> None:
-        eraser = Eraser(self._backend, erasure_id)
-        await eraser.purge()
-        await eraser.start_workflow()
+        await Eraser(self._backend, erasure_id).begin()
         self._count("erasures")
 
     async def _revive(self, chat_id: str) -> None:

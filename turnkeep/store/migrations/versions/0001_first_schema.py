@@ -76,7 +76,7 @@ def upgrade() -> None:
     op.create_index(
         "chats_by_erasure",
         "chats",
-        ["erasure_id"],
+        ["erasure_id", "id"],
         sqlite_where=sa.text("erasure_id IS NOT NULL"),
         postgresql_where=sa.text("erasure_id IS NOT NULL"),
     )
@@ -91,7 +91,7 @@ def upgrade() -> None:
     op.create_index(
         "chats_by_subject",
         "chats",
-        ["subject_id"],
+        ["subject_id", "id"],
         sqlite_where=sa.text("subject_id IS NOT NULL"),
         postgresql_where=sa.text("subject_id IS NOT NULL"),
     )
@@ -105,14 +105,14 @@ def upgrade() -> None:
     op.create_index(
         "chats_reserved",
         "chats",
-        ["created_at"],
+        ["id"],
         sqlite_where=sa.text("status = 'reserved'"),
         postgresql_where=sa.text("status = 'reserved'"),
     )
     op.create_index(
         "chats_running",
         "chats",
-        ["activity_at"],
+        ["id"],
         sqlite_where=sa.text("state = 'running'"),
         postgresql_where=sa.text("state = 'running'"),
     )
