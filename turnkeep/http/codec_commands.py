@@ -28,7 +28,7 @@ class Outsider(Struct, forbid_unknown_fields=True):
     outside_thread: str | None = None
 
 
-def _as_written(kind: type[Struct], **changed: tuple[Any, ...]) -> type[Struct]:
+def _as_written(kind: type[Struct], **changed: tuple[Any, Any]) -> type[Struct]:
     """The type with some fields changed, which refuses a field that it does not know."""
     declared = {field.name: (field.type, field.default) for field in fields(kind)}
     config = kind.__struct_config__
