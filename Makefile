@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: chaos demo test lint format constraints
+.PHONY: bench chaos demo test lint format constraints
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
 
 test: $(VENV)/.for-tests
 	$(BIN)/pytest -n 2 --dist loadfile
+
+bench: $(VENV)/.for-bench
+	$(BIN)/python -m benchmarks $(PARTS)
 
 chaos: $(VENV)/.for-tests
 	$(BIN)/python -m chaos --seed $(or $(SEED),1)
@@ -26,7 +29,7 @@ format: $(VENV)/.for-tests
 # Pins whatever pyproject.toml newly needs. Delete a line of constraints.txt first to upgrade that package.
 constraints: $(BIN)/pip
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+	$(BIN)/uv pip compile pyproject.toml --extra bench --universal --python-version 3.11 --quiet \
 		--no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/pip:
@@ -35,7 +38,8 @@ $(BIN)/pip:
 
 $(VENV)/.for-demo: EXTRA := all
 $(VENV)/.for-tests: EXTRA := dev
-$(VENV)/.for-demo $(VENV)/.for-tests: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.for-bench: EXTRA := bench
+$(VENV)/.for-demo $(VENV)/.for-tests $(VENV)/.for-bench: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo 'Installing turnkeep into $(VENV). The first time takes a minute.'
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$(EXTRA)]'
 	@touch $@

@@ -2,15 +2,8 @@
 
 from contextlib import asynccontextmanager
 
-from pydantic_ai import Agent
-
-from benchmarks import work
+from benchmarks.worker import bench_app
 from turnkeep import Chats, Settings
-from turnkeep.worker import App
-
-
-def bench_app():
-    return App([Agent(work.model(), name="bench", tools=[work.lookup])])
 
 
 @asynccontextmanager

@@ -1,0 +1,17 @@
+"""`python -m benchmarks [PART ...]` prints the tables of docs/performance.md."""
+
+import argparse
+
+import uvloop
+
+from benchmarks import counts, flat, interfaces, race, wide
+
+PARTS = {"race": race, "flat": flat, "interfaces": interfaces, "wide": wide, "counts": counts}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+chosen = parser.parse_args().parts or list(PARTS)
+if unknown := set(chosen) - set(PARTS):
+    parser.error(f"there is no part named {min(unknown)!r}")
+for name in chosen:
+    uvloop.run(PARTS[name].main())

@@ -1,0 +1,105 @@
+"""The servers and processes that measurements run on, and how they are timed and printed."""
+
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from tests.servers import postgres_server
+from tests.system import environment
+from turnkeep import Chats, Settings
+from turnkeep.codecs.root import generate_root_key
+from turnkeep.local.temporal import temporal_server
+from turnkeep.store.schema import migrate
+
+DATABASES = ("SQLite", "PostgreSQL")
+
+
+@dataclass
+class Rig:
+    address: str
+    folder: str
+    postgres: object
+
+    def settings(self, database="SQLite", **overrides):
+        """A new database, which syncs its commits to disk, and a new task queue."""
+        name = f"bench-{uuid.uuid4().hex[:8]}"
+        url = f"sqlite:///{self.folder}/{name}.db" if database == "SQLite" else self.postgres.create_database()
+        migrate(url)
+        where = {"task_queue": name, "temporal": {"TEMPORAL_ADDRESS": self.address}}
+        return Settings(database_url=url, root_key=generate_root_key(), timeout=120, **where | overrides)
+
+
+@asynccontextmanager
+async def rig():
+    with tempfile.TemporaryDirectory() as folder, postgres_server(fsync=True) as postgres:
+        async with temporal_server() as server:
+            yield Rig(server.address, folder, postgres)
+
+
+@contextmanager
+def process(settings, *arguments, **variables):
+    """A Python process on these settings, for the length of the block."""
+    env = os.environ | environment(settings) | variables
+    quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, *arguments], env=env, text=True, **quiet) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+async def person_in(chats, name="kim", **settings):
+    tenant = chats.tenant("bench")
+    await tenant.configure(**settings)
+    await tenant.put_person(name, role="operator", content=True)
+    return tenant.as_person(name)
+
+
+@asynccontextmanager
+async def apart(settings, **variables):
+    """A client here and a worker in a process of its own, warmed up. Gives the client, a person and the worker."""
+    with process(settings, "-m", "benchmarks.worker", **variables) as worker:
+        async with Chats.connect(settings) as chats:
+            kim = await person_in(chats)
+            await (await kim.start("bench", "plain warm-up")).result()
+            yield chats, kim, worker
+
+
+def memory_mb(child):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(child.pid)])) / 1024
+
+
+async def timed(awaitable):
+    began = time.perf_counter()
+    await awaitable
+    return (time.perf_counter() - began) * 1000
+
+
+async def medians(rounds, *calls):
+    """The median milliseconds of each call, taking turns so that all meet the same machine."""
+    samples = [[await timed(call()) for call in calls] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+async def longest_stall(awaitable):
+    """Milliseconds for the work, and the longest that it kept the event loop from anything else."""
+    task, longest = asyncio.ensure_future(timed(awaitable)), 0.0
+    while not task.done():
+        longest = max(longest, await timed(asyncio.sleep(0.001)))
+    return task.result(), longest
+
+
+def table(head, rows):
+    def cell(value):
+        return f"{value:,.{1 if value < 100 else 0}f}" if isinstance(value, float) else str(value)
+
+    for row in (head, ["---"] * len(head), *rows):
+        print("| " + " | ".join(map(cell, row)) + " |")
+    print(flush=True)
