@@ -80,7 +80,7 @@ async def measure(settings):
     url = f"http://{LOOPBACK}:{provider.sockets[0].getsockname()[1]}/v1"
     async with provider, apart(settings, BENCH_PROVIDER=url) as (chats, kim, _):
         tenant, figures = chats.tenant("bench"), {}
-        await seed_chats(chats, tenant, "kim", 100)
+        await seed_chats(chats, tenant, "kim", 100, agent="bench")
         chat = kim.chat((await kim.list()).rows[0].id)
         with process(settings, "-m", "turnkeep", "serve", "--port", str(port)):
             http = partial(call, await connected(port), (await tenant.create_token(person="kim")).secret)
