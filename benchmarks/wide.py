@@ -34,8 +34,7 @@ def _repeat_first_turn(tx, chat_id, count):
 
 async def long_chat(chats, kim, text, count, agent="bench"):
     first = await kim.start(agent, text)
-    if (await first.settled()).state == "waiting":
-        await first.stop()
+    await first.settled()
     await chats.backend.store.write(_repeat_first_turn, first.chat_id, count)
     return kim.chat(first.chat_id)
 
@@ -58,10 +57,10 @@ async def on_a_chat(chats, kim, clock, text, count):
     figures["export"], figures["the loop's longest stall in that"] = await longest_stall(chat.export())
 
     careful = await long_chat(chats, kim, text, count, "careful")
-    waiting = await careful.send("Go")
+    waiting = await careful.send("tool")
     await waiting.settled()
     [request] = (await kim.requests()).rows
-    figures["approve, to the answer"] = await timed(kim.approve(request.id)) + await timed(waiting.result())
+    figures["approve, to a 400 ms answer"] = await timed(kim.approve(request.id)) + await timed(waiting.result())
     figures["erase"] = await timed(tenant.erase(chat=chat.id))
     clock.advance(timedelta(days=2))
     figures["sweep"] = await timed(chats.sweep())

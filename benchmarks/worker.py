@@ -4,7 +4,6 @@ import os
 
 from pydantic_ai import Agent, Tool
 from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.models.test import TestModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from benchmarks import work
@@ -12,7 +11,7 @@ from turnkeep.worker import App
 
 
 def bench_app(**options):
-    careful = Agent(TestModel(), name="careful", tools=[Tool(work.lookup, requires_approval=True)])
+    careful = Agent(work.model(), name="careful", tools=[Tool(work.lookup, requires_approval=True)])
     return App([Agent(work.model(), name="bench", tools=[work.lookup]), careful], **options)
 
 
