@@ -20,6 +20,7 @@ from turnkeep.activities.upkeep import Upkeep
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
 from turnkeep.client.chats import Chats
+from turnkeep.codecs.activations import ignore_system_payloads
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
@@ -129,6 +130,7 @@ class App(SimplePlugin):
             activities=[admission.admit, turns.run_turn, upkeep.sweep, upkeep.finish_erasure],
             **self._worker_options,  # type: ignore[misc]
         )
+        ignore_system_payloads(worker)
         publishing = asyncio.create_task(backend.lists.keep_publishing())
         scheduling = asyncio.create_task(schedule_sweeps(backend.temporal, settings))
         try:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any, Self
 
 import msgspec
-from temporalio.api.common.v1 import Payload
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.common import RawValue
 from temporalio.converter import (
     DataConverter,
@@ -53,6 +53,18 @@ class _SealingConverter(DataConverter):
         bound = object.__new__(type(self))
         vars(bound).update(vars(self), payload_codec=self.payload_codec.with_context(context))
         return bound
+
+    # Temporal raises on whatever looks like a reference to its external storage, which would wedge the workflow.
+    # turnkeep has no such storage, so these leave the payload to the codec, which marks it as unopened.
+
+    async def _decode_reference_payload_sequence(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return list(payloads)
+
+    _external_retrieve_payload_sequence = _decode_reference_payload_sequence
+
+    async def _transform_inbound_payloads(self, payloads: Payloads) -> None:
+        assert self.payload_codec
+        await self.payload_codec.decode_wrapper(payloads)
 
 
 def data_converter(store: PayloadStore) -> DataConverter:
