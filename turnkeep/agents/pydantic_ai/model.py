@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, cast
+from urllib.parse import urlsplit
 
+from pydantic_ai.exceptions import UnexpectedModelBehavior
 from pydantic_ai.messages import (
     ModelMessage,
     ModelResponse,
@@ -47,6 +49,15 @@ def _cannot_stream(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or "support streamed requests" in str(error)
 
 
+def _was_cut_off(response: ModelResponse) -> bool:
+    """OpenAI always gives a finish reason. Some servers that imitate it never do, so for them its lack says nothing."""
+    if response.state == "incomplete":
+        return response.finish_reason is None
+    has_reason = (response.provider_details or {}).keys() & {"finish_reason", "refusal"}
+    is_openai = urlsplit(response.provider_url or "").hostname == "api.openai.com"
+    return is_openai and response.state == "complete" and not has_reason
+
+
 async def respond(
     model: Model,
     messages: list[ModelMessage],
@@ -74,7 +85,9 @@ async def respond(
                 show(event.delta)
             elif isinstance(event, PartStartEvent):
                 show(event.part)
-    return stream.get()
+    if _was_cut_off(response := stream.get()):
+        raise UnexpectedModelBehavior("The model's stream ended before its response did.")
+    return response
 
 
 class Speaking(WrapperModel):
