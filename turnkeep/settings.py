@@ -1,5 +1,6 @@
 """Where the database, the root key and Temporal are."""
 
+import codecs
 import json
 import os
 import time
@@ -25,7 +26,7 @@ class Settings:
     vault: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The VAULT_* variables, for a root key in Vault."""
     timeout: float = 30
-    """Seconds that a call waits for Temporal and a worker before it raises `Unavailable`."""
+    """Seconds that a call waits for the database, or for Temporal and a worker, before it raises `Unavailable`."""
     sweep_seconds: float = 600
     """How often the schedule starts a sweep."""
     clock: Callable[[], float] = time.time
@@ -51,9 +52,16 @@ class Settings:
         return listed_root_keys(self.root_key, self.vault) if isinstance(self.root_key, str) else self.root_key
 
 
+def _bare(value: str) -> str:
+    """Without the spaces and quotes around it, which Docker's `--env-file` passes on as they are."""
+    value = value.lstrip("\ufeff").strip()
+    is_quoted = value[:1] in ("'", '"') and value.find(value[0], 1) == len(value) - 1
+    return value[1:-1].strip() if is_quoted else value
+
+
 def environment() -> dict[str, str]:
     """The process's variables. With no database among them, those that `turnkeep dev` left here fill the gaps."""
-    env = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    env = {name: bare for name, value in os.environ.items() if (bare := _bare(value))}
     if "TURNKEEP_DATABASE_URL" in env or not DEV_SETTINGS.is_file():
         return env
     try:
@@ -75,7 +83,8 @@ def _root_key(env: Mapping[str, str]) -> str | RootKey:
         return key
     if path := env.get("TURNKEEP_ROOT_KEY_FILE"):
         try:
-            return Path(path).expanduser().read_text(encoding="utf-8", errors="replace")
+            stored = Path(path).expanduser().read_bytes()
+            return stored.decode("utf-16" if stored.startswith(codecs.BOM_UTF16_LE) else "utf-8", errors="replace")
         except OSError as error:
             raise Misconfigured(
                 f"TURNKEEP_ROOT_KEY_FILE names {path}, which cannot be read: {error.strerror}."
@@ -88,7 +97,7 @@ def _root_key(env: Mapping[str, str]) -> str | RootKey:
 
 def _seconds(env: Mapping[str, str], name: str, default: float) -> float:
     try:
-        if (seconds := float(env.get(name, default))) > 0:
+        if 0 < (seconds := float(env.get(name, default))) < 10**9:
             return seconds
     except ValueError:
         pass

@@ -1,6 +1,6 @@
 """A tenant's settings, members and audit log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict, Unpack
 
@@ -40,8 +40,8 @@ class Admin(Privacy):
         self, name: str, *, role: Role = "member", content: bool = False, teams: Sequence[str] = ()
     ) -> None:
         """Create a person, or replace their role, permission and teams. A team is created when first named."""
-        if isinstance(teams, str):
-            raise Invalid("Teams are a list of names, not one text.")
+        if isinstance(teams, str | bytes) or not isinstance(teams, Iterable):
+            raise Invalid("Teams are a list of names, not one value.")
         person = Member(name=name, kind="person", role=role, content=content, teams=list(teams))
         await self._store.write(members.put, self.actor, person)
 

@@ -29,7 +29,7 @@ async def send_turn(sender: Sender, kind: type[commands.Turn | commands.Retry], 
 def as_text(what: str, value: str | Mapping[str, Any]) -> str:
     try:
         return json.dumps(value, ensure_ascii=False) if isinstance(value, Mapping) else value
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise Invalid(f"The {what} must be text, or an object that JSON can hold.") from None
 
 
@@ -134,8 +134,6 @@ class Chat:
         return await self._store.write(reading.list_pins, self._reader())
 
     async def remove_pin(self, pin_id: int) -> Sent:
-        if not isinstance(pin_id, int):
-            raise Invalid("A pin's ID is a number. List the chat's pins for their IDs.")
         return await self._sender.send(commands.RemovePin, self.id, pin=pin_id)
 
     async def rename(self, title: str) -> Sent:
@@ -153,7 +151,7 @@ class Chat:
 
     async def unshare(self, *, person: str | None = None, team: str | None = None, link: str | None = None) -> Sent:
         """`link` is a link's ID, or its secret."""
-        link = link_id(link) if link and link.strip().startswith("tkl_") else link
+        link = link_id(link) if isinstance(link, str) and link.strip().startswith("tkl_") else link
         return await self._sender.send(commands.Unshare, self.id, person=person, team=team, link=link)
 
     async def shares(self) -> list[Shared]:

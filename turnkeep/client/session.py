@@ -95,7 +95,7 @@ class Session:
 
         Seeing details is an audited read, so poll without them.
         """
-        run = self._store.write if details else self._store.read
+        run = self._store.write if limits.flag("details", details) else self._store.read
         return await run(requests.open_page, self.actor, chat, limit, cursor, details)
 
     async def _decide(self, request_id: str, **decision: Any) -> Sent:

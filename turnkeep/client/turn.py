@@ -42,7 +42,7 @@ class Turn:
 
     async def open_stream(self, offset: int = 0) -> AsyncGenerator[Event]:
         """As `stream`, but a refusal is raised here, with no wait for the first event."""
-        if not isinstance(offset, int) or not 0 <= offset < 2**31:
+        if not 0 <= limits.whole("offset", offset) < 2**31:
             raise Invalid("The offset must be 0, or the offset of an event of this turn.")
         return self._events(await self._authorize("stream"), offset)
 

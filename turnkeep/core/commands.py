@@ -5,11 +5,11 @@ These types are stored in Temporal's history: add fields only, with defaults.
 
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from turnkeep.core import limits, titles
 from turnkeep.core.refusals import BY_CODE, Invalid, Refused, TooLarge, Unavailable
@@ -171,16 +171,25 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "text": partial(limits.content, "message"),
     "payload": partial(limits.content, "payload"),
     "name": partial(limits.name, "event's name"),
+    "pin": partial(limits.whole, "pin's ID"),
+    "tokens": partial(limits.whole, "grant of tokens"),
     "request": partial(limits.name, "request ID"),
     **{field: partial(limits.name, "turn ID") for field in ("turn_id", "turn", "after")},
     **{field: partial(limits.name, field) for field in ("person", "team", "link")},
 }
 
 
+@cache
+def _optional_fields(kind: type[Command]) -> set[str]:
+    return {field.name for field in fields(kind) if field.default is None}
+
+
 def checked(command: SomeCommand) -> SomeCommand:
     """The command in its clean form. Raises `Invalid` or `TooLarge` for the request itself."""
     given = ((field, getattr(command, field)) for field in command.__struct_fields__ if field in _CHECKS)
-    command = replace(command, **{field: _CHECKS[field](value) for field, value in given if value is not None})
+    optional = _optional_fields(type(command))
+    given = ((field, value) for field, value in given if value is not None or field not in optional)
+    command = replace(command, **{field: _CHECKS[field](value) for field, value in given})
     if isinstance(command, Turn):
         _check_turn(command)
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:

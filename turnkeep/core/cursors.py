@@ -20,6 +20,6 @@ def decode(cursor: str | None, shape: type[Key] | Any) -> Key | None:
     if cursor is None or cursor == "":
         return None
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor[:2000].strip() + "=="), type=shape)
+        return msgspec.json.decode(base64.urlsafe_b64decode(str.strip(cursor)[:2000] + "=="), type=shape)
     except (ValueError, TypeError):
         raise Invalid("That is not a cursor of this list. Pass the one from the page before, or none.") from None

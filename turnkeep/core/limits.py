@@ -72,8 +72,14 @@ def reason(value: str | None) -> str | None:
     return None if value is None else _bounded("reason", value, REASON_CHARACTERS).strip() or None
 
 
+def whole(what: str, value: int) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**63:
+        raise Invalid(f"The {what} must be a whole number.")
+    return value
+
+
 def page_size(limit: int) -> int:
-    if not isinstance(limit, int) or limit < 1:
+    if not isinstance(limit, int) or isinstance(limit, bool) or limit < 1:
         raise Invalid("The limit must be a whole number, 1 or more.")
     if limit > PAGE_ROWS:
         raise TooLarge(f"A page holds at most {PAGE_ROWS} rows. Ask for fewer and follow the cursor.")

@@ -10,6 +10,7 @@ PREVIEW_CHARACTERS, PREVIEW_BYTES = 48, 100
 
 _ELLIPSIS = "…"
 _GAPS = regex.compile(r"[\s\x01-\x1f\x7f-\x9f]+")
+_START = regex.compile(rf"(?:{_GAPS.pattern}+|.){{,{TITLE_CHARACTERS + 3}}}")  # a gap of any length counts once
 _GRAPHEME = regex.compile(r"\X")
 _REASONING = regex.compile(r"(?is)<(think|thinking|reasoning)>.*?(</\1>|$)|^.*?</think>")
 _LEAD_IN = regex.compile(r"(?i)^[#*\s]*(title\s*[:\uff1a][*\s]*)?")
@@ -22,14 +23,13 @@ def one_line(text: str) -> str:
 
 def _shortened(text: str, characters: int, size: int) -> str:
     # Only the start is looked at, so a long message costs no more than a short one.
-    text = text.lstrip()
-    line, more = one_line(text[: characters * 8]), len(text) > characters * 8
-    if not more and len(line) <= characters and byte_size(line) <= size:
+    line = one_line(start[0] if (start := _START.match(text)) else "")
+    if len(line) <= characters and byte_size(line) <= size:
         return line
     if line.isascii():
         return line[: min(characters - 1, size - 3)].rstrip() + _ELLIPSIS
     kept = ""
-    for grapheme in _GRAPHEME.findall(line[: characters + 1])[: -1 if more or len(line) > characters else None]:
+    for grapheme in _GRAPHEME.findall(line[: characters + 1])[: -1 if len(line) > characters else None]:
         if len(kept + grapheme) >= characters or byte_size(kept + grapheme + _ELLIPSIS) > size:
             break
         kept += grapheme

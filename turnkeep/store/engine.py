@@ -32,8 +32,10 @@ def parse_url(text: str) -> URL:
         url = URL.create("unknown")
     backend = url.drivername.lower().partition("+")[0]
     if backend in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):  # the rest of the password would be looked up as a host, and shown in the error
+            raise Misconfigured("TURNKEEP_DATABASE_URL has more than one @. In a password, write it as %40.")
         return url.set(drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | dict(url.query))
-    if backend == "sqlite" and url.database and url.database != ":memory:":
+    if backend in ("sqlite", "sqlite3") and not url.host and url.database and url.database != ":memory:":
         return url.set(drivername="sqlite", database=str(Path(url.database).expanduser().absolute()))
     raise Misconfigured("TURNKEEP_DATABASE_URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE.")
 
@@ -50,15 +52,18 @@ def make_engine(url: URL, *, create: bool = False, timeout: float | None = None)
         engine = create_engine(url, **options)
     except ImportError:
         raise Misconfigured("PostgreSQL needs its driver. Install turnkeep with the extra `postgres`.") from None
-    if timeout:
-        from turnkeep.store import postgres
+    from turnkeep.store import postgres
 
+    postgres.check_options(url.query)
+    if timeout:
         event.listen(engine, "do_connect", partial(postgres.connect, timeout))
     event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRES_SESSION))
     return engine
 
 
 def _check_file(path: Path, create: bool) -> None:
+    if path.is_dir():
+        raise Misconfigured(f"{path} is a folder, not a database. Name a file in TURNKEEP_DATABASE_URL.")
     if path.exists():
         return
     if not create:
@@ -71,5 +76,11 @@ def _check_file(path: Path, create: bool) -> None:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in _SQLITE_PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+    try:
+        for pragma in _SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            raise
+        connection.close()
+        raise Misconfigured("The file in TURNKEEP_DATABASE_URL is not a database, or is damaged. Check it.") from None

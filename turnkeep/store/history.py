@@ -1,14 +1,13 @@
 """The earlier turns and summaries that a window is chosen from."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import msgspec
 from sqlalchemy import bindparam, case, select
 
 from turnkeep.codecs.envelope import Key
-from turnkeep.core.refusals import Corrupt
 from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Pair, Summary, carry
+from turnkeep.store.corruption import left_out_if_corrupt
 from turnkeep.store.records import turn_field
 from turnkeep.store.tables import summaries, turns
 from turnkeep.store.transaction import Row, Tx
@@ -32,7 +31,7 @@ _SUMMARY = (
 
 def summary_before(tx: Tx, chat_id: str, number: int, oldest: int) -> Summary | None:
     if (row := tx.one(_SUMMARY, chat=chat_id, before=number, rows=1)) and row[2] >= oldest:
-        with suppress(Corrupt):
+        with left_out_if_corrupt(chat_id):
             return Summary(tx.key(chat_id).open_text(row[3], turn_field(row[0], "summary")), *row[:3])
     return None
 
@@ -58,7 +57,7 @@ def pairs(tx: Tx, chat_id: str, history: History, *, after: int, before: int, ol
         if row[1] < oldest:
             break
         if row[2] in ("done", "cancelled"):
-            with suppress(Corrupt):
+            with left_out_if_corrupt(chat_id):
                 found.append(_pair(key, row))
                 size -= found[-1].size
         if len(found) == count or size < 0:

@@ -137,8 +137,11 @@ def write_ending(tx: Tx, chat: ChatRow, number: int, ending: Ending) -> int:
 def cut_short(tx: Tx, tenant: TenantRow, chat: ChatRow, error: str = "") -> None:
     """Stop the current turn, or fail it, from outside its attempt. Its answer is what readers have been given."""
     events, usage = [], Usage()
-    with suppress(Corrupt):
+    try:
         events = stream.events(tx, chat.id, chat.current)
+    except Corrupt as corrupt:
+        error = error or str(corrupt)
+    with suppress(Corrupt):
         usage = sum((step.usage or Usage() for step in stream.steps(tx, chat.id, chat.current).values()), usage)
     if events and events[-1].type in ("text", "reasoning"):
         usage += Usage(requests=1, cost=None)  # a request that is cut off is billed, but reports nothing

@@ -1,13 +1,12 @@
 """Pinned facts. A pin has the number of the turn that made it."""
 
-from contextlib import suppress
-
 from sqlalchemy import bindparam, delete, select
 
 from turnkeep.core import access, limits
 from turnkeep.core.commands import RemovePin
-from turnkeep.core.refusals import Corrupt, NotFound, Refused, TooLarge
+from turnkeep.core.refusals import NotFound, Refused, TooLarge
 from turnkeep.core.views import Pin, moment
+from turnkeep.store.corruption import left_out_if_corrupt
 from turnkeep.store.records import turn_field
 from turnkeep.store.standing import Standing
 from turnkeep.store.tables import pins
@@ -21,7 +20,7 @@ _DROP = delete(pins).where(_OF_CHAT, pins.c.number == bindparam("turn"))
 def of_chat(tx: Tx, chat_id: str, oldest: int) -> list[Pin]:
     found = []
     for number, created_at, sealed in tx.all(_ALL, chat=chat_id):
-        with suppress(Corrupt):
+        with left_out_if_corrupt(chat_id):
             if created_at >= oldest:
                 found.append(
                     Pin(number, tx.key(chat_id).open_text(sealed, turn_field(number, "pin")), moment(created_at))

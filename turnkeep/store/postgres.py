@@ -1,14 +1,14 @@
 """A PostgreSQL connection that gives up on a silent server."""
 
-from collections.abc import Iterable
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
+from psycopg.pq import TransactionStatus
 
 from turnkeep.core.refusals import Misconfigured
-from psycopg.pq import TransactionStatus
 
 
 class ImpatientConnection(psycopg.Connection[Any]):

@@ -1,7 +1,5 @@
 """Reading a chat. `authorize` writes the audit record first, and every read that follows checks access again."""
 
-from contextlib import suppress
-
 from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
@@ -10,10 +8,11 @@ from turnkeep.codecs.envelope import Key
 from turnkeep.core import access, cursors, limits
 from turnkeep.core.access import Caller
 from turnkeep.core.commands import Actor
-from turnkeep.core.refusals import Corrupt, no_such_turn
+from turnkeep.core.refusals import no_such_turn
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
-from turnkeep.store import audit, pins, requests, stream, subjects, tables, turns
+from turnkeep.store import audit, pins, requests, stream, tables, turns
+from turnkeep.store.corruption import left_out_if_corrupt
 from turnkeep.store.records import TurnRow, usage_of
 from turnkeep.store.standing import Standing, stand
 from turnkeep.store.transaction import Tx, brief
@@ -114,9 +113,10 @@ def locate(tx: Tx, actor: Actor, turn_id: str) -> str:
 
 
 def opened(key: Key | None, sealed: bytes | None, field: str) -> str | None:
-    """A title or a preview. A corrupt one is left out, so that its chat still opens."""
-    with suppress(Corrupt):
-        return key.open_text(sealed, field) if key and sealed else None
+    """A title, a preview or a subject's name. A corrupt one is left out, so that its chat still opens."""
+    if key and sealed:
+        with left_out_if_corrupt(key.id):
+            return key.open_text(sealed, field)
     return None
 
 
@@ -135,7 +135,7 @@ def page_for(tx: Tx, by: Standing, limit: int, cursor: str | None) -> ChatPage:
         **asdict(_facts(by)),
         title=title,
         title_by_model=title is not None and chat.title_source == "model",
-        data_subject=subjects.name_of(tx, chat),
+        data_subject=opened(key, chat.subject, "subject"),
         turns=[turns.result(key, turn) for turn in reversed(rows[:limit])],
         cursor=cursors.encode(rows[limit - 1].number) if len(rows) > limit else None,
         pins=pins.of_chat(tx, chat.id, by.oldest),

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -11,9 +10,10 @@ from sqlalchemy import select, tuple_, update
 from turnkeep.core import access, cursors, limits
 from turnkeep.core.commands import Actor, Decide, SendEvent
 from turnkeep.core.journal import Details, Reply, Wait, WaitKind
-from turnkeep.core.refusals import AlreadyDecided, Corrupt, Invalid, NotFound, TooLarge, refuse
+from turnkeep.core.refusals import AlreadyDecided, Invalid, NotFound, TooLarge, refuse
 from turnkeep.core.views import Page, Request, moment
 from turnkeep.store import audit, lifecycle, turns
+from turnkeep.store.corruption import left_out_if_corrupt
 from turnkeep.store.records import ChatRow, TurnRow
 from turnkeep.store.standing import Standing, in_scope, is_held, stand
 from turnkeep.store.tables import chats, requests
@@ -189,7 +189,7 @@ def open_page(
 def _view(tx: Tx, by: Standing, request: _Request, agent: str, with_details: bool) -> Request:
     may_decide, details = by.refusal(rule_for(request.kind)) is None, Details()
     if may_decide and with_details:
-        with suppress(Corrupt):
+        with left_out_if_corrupt(request.chat_id):
             details = msgspec.json.decode(request.open(tx, "details"), type=Details)
     return Request(
         id=request.id,

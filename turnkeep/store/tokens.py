@@ -41,7 +41,7 @@ def _hash(secret: str) -> bytes:
 def create(
     tx: Tx, actor: Actor, kind: Literal["person", "service"], name: str, label: str, expires: timedelta | None
 ) -> NewToken:
-    label = limits.name("label", label) if label and not label.isspace() else ""
+    label = limits.name("label", label) if label and not str(label).isspace() else ""
     if expires is not None and not (isinstance(expires, timedelta) and timedelta(0) < expires <= timedelta(36500)):
         raise Invalid("A token expires after a period of up to 100 years, or never. Give such a period, or none.")
     by = stand(tx, actor)

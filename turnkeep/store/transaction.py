@@ -12,6 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from turnkeep.codecs.envelope import Key, new_material
 from turnkeep.codecs.keyring import KeyRecord, Keyring
 from turnkeep.store import tables
+from turnkeep.store.corruption import left_out_if_corrupt
 
 Row = Sequence[Any]
 Work = TypeVar("Work", bound=Callable[..., Any])
@@ -102,9 +103,10 @@ class Tx:
         if missing := [key_id for key_id, key in found.items() if key is None]:
             records = {row[0]: KeyRecord(*row) for row in self.all(_KEYS, ids=missing) if row[2] is not None}
             for key_id in list(records):
-                found[key_id] = self.keyring.key(
-                    key_id, lambda wanted: records.pop(wanted, None) or self.key_record(wanted)
-                )
+                with left_out_if_corrupt(key_id):
+                    found[key_id] = self.keyring.key(
+                        key_id, lambda wanted: records.pop(wanted, None) or self.key_record(wanted)
+                    )
         return {key_id: key for key_id, key in found.items() if key}
 
     def create_key(self, key_id: str, kind: str, tenant_id: str | None, parent_id: str | None) -> Key | None:
