@@ -1,0 +1,90 @@
+"""What was stored in format 1 still opens, goes on and replays."""
+
+import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+from temporalio.workflow import NondeterminismError
+
+from tests.fake_provider import FakeProvider
+from tests.formats import recorded
+from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, load, restore
+from tests.system import answer, running, unique
+from turnkeep import NotFound, Settings
+from turnkeep.codecs.converter import data_converter
+from turnkeep.codecs.payloads import JSON, SealingCodec
+from turnkeep.core.stream import text_of
+from turnkeep.store.database import open_store
+from turnkeep.store.schema import migrate
+from turnkeep.worker import WORKFLOWS
+from turnkeep.workflows import chat_list
+from turnkeep.workflows.inline import InlineExecutor
+
+
+@pytest.fixture
+def settings(temporal, tmp_path):
+    url = restore(tmp_path / "turnkeep.db")
+    migrate(url)
+    address = {"TEMPORAL_ADDRESS": temporal.address}
+    return Settings(database_url=url, root_key=ROOT_KEY, task_queue=unique("queue"), temporal=address)
+
+
+async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
+    facts, ran = load("facts.json"), []
+    async with FakeProvider(recorded.script) as provider, running(settings, recorded.app(provider.url, ran)) as system:
+        acme = system.chats.tenant(facts["tenant"])
+        kim, olga = acme.as_person("kim"), acme.as_person("olga")
+        assert [row.id for row in (await kim.list()).rows] == facts["listed"]
+        with pytest.raises(NotFound):
+            await kim.chat(facts["erased"]).read()
+
+        chat = kim.chat(facts["chat"])
+        page = await chat.read()
+        assert (page.title, page.data_subject, page.reads[0].reason) == ("Tea", "customer-7", "Ticket 12")
+        assert [turn.state for turn in page.turns] == ["done", "done", "failed", "done", "done"]
+        assert page.turns[0].message == "Grüße, 世界 👋\nand a NUL: \0."
+        assert text_of([event async for event in chat.turn("first").stream()]) == page.turns[0].answer
+        assert [entry.result for entry in (await chat.log()).rows] == ["charged", "refunded"]
+        assert await answer(chat.send("Years later")) == "Echo: Years later"
+        assert all(text in str(provider.requests[0].messages) for text in ("I like tea", "Grüße"))
+        assert (await acme.as_person("lee").chat(chat.id).read()).title == "Sent before the end"
+
+        for kind in SDKS:
+            provider.requests.clear()
+            ran.clear()
+            [request] = (await olga.requests(chat=facts["waiting"][kind])).rows
+            await olga.approve(request.id)
+            done = await (await kim.turn(request.turn_id)).result()
+            assert done.answer == "Next.\n\nNext.\n\ncharged and refunded"
+            assert (ran, len(provider.requests)) == (["refund"], 1)  # the rest came from the journal
+
+
+async def test_its_payloads_open(settings):
+    async with open_store(settings) as store:
+        for vector in load("vectors.json")["vectors"]:
+            sealed = Payload(metadata={"encoding": vector["encoding"].encode()}, data=bytes.fromhex(vector["data"]))
+            [opened] = await SealingCodec(store, vector["workflow_id"]).decode([sealed])
+            assert (opened.data.decode() if opened.metadata["encoding"] == JSON else None) == vector["plain"]
+
+
+def history_in(name):
+    stored = load(f"histories/{name}")
+    return WorkflowHistory.from_json(stored.pop("workflowId"), stored)
+
+
+async def test_its_histories_replay_and_a_changed_workflow_would_be_noticed(settings, monkeypatch):
+    histories = [history_in(file.name) for file in sorted(FOLDER.glob("histories/*.json"))]
+    kinds = {run.events[0].workflow_execution_started_event_attributes.workflow_type.name for run in histories}
+    assert kinds == {workflow.__name__ for workflow in WORKFLOWS}
+    async with open_store(settings) as store:
+        replayer = Replayer(
+            workflows=WORKFLOWS,
+            data_converter=data_converter(store),
+            workflow_task_executor=InlineExecutor(),
+            build_id="x",
+        )
+        for history in histories:
+            await replayer.replay_workflow(history)
+        monkeypatch.setattr(chat_list, "RUN_SIGNALS", 1000)
+        with pytest.raises(NondeterminismError):
+            await replayer.replay_workflow(history_in("chat-list-1.json"))
