@@ -2,13 +2,17 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from collections.abc import Callable
+from subprocess import Popen
 
+from chaos import witness
 from chaos.cluster import Cluster, frozen
 from turnkeep.workflows.conversation import HEARTBEAT_TIMEOUT
 
 _FREEZE_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() + 3
+_AIM_SECONDS = 2
 
 
 class Faults:
@@ -22,8 +26,7 @@ class Faults:
             for number, kind in enumerate(self._dice.sample(kinds, len(kinds)), 1):
                 while progress() < number / (len(kinds) + 2) or len(self._frozen) == len(self._cluster.workers):
                     await asyncio.sleep(0.05)
-                awake = [worker for worker in self._cluster.workers if worker.pid not in self._frozen]
-                victim, pause = awake[int(self._dice.random() * len(awake))], self._dice.uniform(0, 2)
+                victim, pause = await self._caught_at(self._dice.choice(("tool", "seen"))), self._dice.uniform(0, 2)
                 if kind == "freeze":
                     self._frozen.add(victim.pid)
                     freezes.create_task(self._freeze(victim.pid))
@@ -41,6 +44,17 @@ class Faults:
                     await asyncio.sleep(pause)
                     await self._cluster.start_postgres()
                     self._counts["PostgreSQL crashes"] += 1
+
+    async def _caught_at(self, deed_kind: str) -> "Popen[bytes]":
+        """A worker that is in a tool call, or has just journaled one: the moments at which a fault does most harm."""
+        path, until = self._cluster.witness, time.monotonic() + _AIM_SECONDS
+        offset, awake = path.stat().st_size, {w.pid: w for w in self._cluster.workers if w.pid not in self._frozen}
+        while time.monotonic() < until:
+            for deed in witness.deeds(path, offset):
+                if deed.kind == deed_kind and deed.pid in awake:
+                    return awake[deed.pid]
+            await asyncio.sleep(0.01)
+        return next(iter(awake.values()))
 
     async def _freeze(self, pid: int) -> None:
         with frozen(pid):

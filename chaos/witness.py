@@ -35,5 +35,7 @@ def append(path: Path, deed: Deed) -> None:
         file.write(msgspec.json.encode(deed) + b"\n")
 
 
-def deeds(path: Path) -> list[Deed]:
-    return [msgspec.json.decode(line, type=Deed) for line in path.read_bytes().split(b"\n")[:-1]]
+def deeds(path: Path, offset: int = 0) -> list[Deed]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return [msgspec.json.decode(line, type=Deed) for line in file.read().split(b"\n")[:-1]]
