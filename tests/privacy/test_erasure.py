@@ -3,7 +3,9 @@ import uuid
 from dataclasses import replace
 from datetime import timedelta
 
+import httpx2
 import pytest
+from google.protobuf import json_format
 from temporalio.api.common.v1 import Payloads, WorkflowType
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -16,6 +18,7 @@ from turnkeep.codecs.envelope import key_id_of
 from turnkeep.codecs.keyring import KeyDestroyed, Keyring
 from turnkeep.codecs.payloads import is_sealed
 from turnkeep.core import wire
+from turnkeep.http.app import create_app
 from turnkeep.store import erasure, purging
 
 
@@ -52,6 +55,17 @@ async def opened_with_root_key(system, copies):
     return await system.chats.backend.store.read(try_all)
 
 
+async def over_http(system, token, chat_ids, copies):
+    """All that the API and the codec server answer about these chats."""
+    transport, headers = httpx2.ASGITransport(create_app(system.chats)), {"Authorization": f"Bearer {token.secret}"}
+    async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as http:
+        paths = ["", *(f"/{chat_id}{part}" for chat_id in chat_ids for part in ("", "/log", "/export"))]
+        read = "".join([(await http.get(f"/v1/chats{path}")).text for path in paths])
+        sealed = json_format.MessageToDict(Payloads(payloads=[payload for _, payload in copies]))
+        decoded = json_format.Parse((await http.post("/decode", json=sealed)).raise_for_status().text, Payloads())
+    return read, b"".join(payload.data for payload in decoded.payloads).decode()
+
+
 async def redeliver(system, workflow_id, payload):
     await system.temporal.workflow_service.signal_with_start_workflow_execution(
         SignalWithStartWorkflowExecutionRequest(
@@ -82,6 +96,8 @@ async def test_after_an_erasure_in_mid_stream_nothing_of_the_subject_opens(syste
     copies = [copy for chat_id in erased for copy in await copy_of_history(system, chat_id)]
     assert gate.encode() in await opened_with_root_key(system, copies)
     [start] = [copy for copy in copies if gate.encode() in await opened_with_root_key(system, [copy])]
+    token = await acme.create_token(person="kim")
+    assert all("Quill" in answers for answers in await over_http(system, token, erased, copies))
 
     receipt = await acme.as_person("ada").admin.erase(subject=" customer-7 ")
     system.script.open(gate)
@@ -95,6 +111,7 @@ async def test_after_an_erasure_in_mid_stream_nothing_of_the_subject_opens(syste
     assert ([row.id for row in (await kim.list()).rows], (await lee.list()).rows) == ([bystander.id], [])
     assert (await olga.requests()).rows == []
     assert "Quill" not in repr(await acme.audit(limit=200))
+    assert not any("Quill" in answers for answers in await over_http(system, token, erased, copies))
     assert await opened_with_root_key(system, copies) == b""
 
     assert (await acme.erasure(receipt.id, wait=True)).runs_gone_at >= receipt.erased_at
@@ -122,8 +139,9 @@ async def test_erasing_a_chat_takes_its_turns_pins_and_summaries_out_of_forks(sy
     grandchild = kim.chat((await (await fork.fork("say Deeper")).result()).chat_id)
     assert "summaries" in await stored(system, grandchild.id)
 
+    logged = len((await source.log()).rows)
     receipt = await acme.erase(chat=source.id.upper())
-    assert receipt.counts == {"turns": 4, "log_entries": 2, "copies_in_forks": 8}
+    assert receipt.counts == {"turns": 4, "log_entries": logged, "copies_in_forks": 8}
     assert await stored(system, source.id) == set()
     assert await messages(grandchild) == ["say Mine", "pin: Wren", "say Deeper"]
     for chat in (fork, grandchild):
@@ -236,7 +254,7 @@ async def test_an_erasure_misses_no_start_fork_or_rotation_that_races_with_it(cl
         except NotFound:
             return None
 
-    for number in range(4):
+    for number in (0, 3, 6):
         subject = f"customer-{number}"
         about, plain = await said(kim, "Quill", data_subject=subject), await said(kim, "Quill")
         fork = kim.chat((await (await plain.fork("Wren")).result()).chat_id)

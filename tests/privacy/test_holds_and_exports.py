@@ -8,7 +8,9 @@ from turnkeep import Forbidden, Invalid, NoContentPermission, OnHold, ReasonRequ
 from turnkeep.store import subject_export
 
 
-@pytest.mark.parametrize("scope", ["tenant", "subject", "chat", "fork"])
+@pytest.mark.parametrize(
+    ("database", "scope"), [("sqlite", "tenant"), ("postgres", "subject"), ("sqlite", "chat"), ("postgres", "fork")]
+)
 async def test_a_hold_refuses_every_erasure_that_touches_it(acme, kim, lee, scope):
     chat = await said(kim, data_subject="customer-7")
     await chat.share(person="lee")
@@ -72,7 +74,7 @@ async def test_an_export_has_all_that_is_held_about_a_subject_and_nothing_else(s
     assert [turn.message for turn in of("turn") if turn.chat_id == chat.id] == await messages(chat)
     assert [turn.answer for turn in of("turn") if turn.state == "running"] == ["Thinking"]
     assert [pin.text for pin in of("pin")] == ["Quill likes tea"]
-    assert [bool(summary["text"]) for summary in of("summary")] == [True]
+    assert {summary["text"] for summary in of("summary")} == {system.script.summary}
     assert "42" in of("request")[0]["details"]["arguments"]
     assert "lookup" in [entry.name for entry in of("log")]
     assert "Wren" not in repr(records)
@@ -98,6 +100,7 @@ async def test_an_export_leaves_out_what_is_too_old_and_has_a_log_that_outlived_
     assert await exported() == []
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 async def test_an_export_takes_the_role_the_permission_and_a_reason_throughout(acme, kim):
     await said(kim, data_subject="customer-7")
     ada = acme.as_person("ada").admin

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,10 +21,10 @@ class Wordy(LocalRootKey):
     """Wraps at greater length, as a key service does."""
 
     def wrap(self, material, context):
-        return super().wrap(material, context) + bytes(40)
+        return super().wrap(material, context) + bytes(300)
 
     def unwrap(self, wrapped, context):
-        return super().unwrap(wrapped.removesuffix(bytes(40)), context)
+        return super().unwrap(wrapped.removesuffix(bytes(300)), context)
 
 
 async def crowded(chats, count):
@@ -62,17 +63,23 @@ async def test_no_erased_or_replaced_key_is_left_in_the_files(settings_on):
         assert await lingering(system, ever) == []
         await acme.rotate_key(subject="customer-1")
         assert await lingering(system, ever) == []
-        ever |= await wrapped_keys(system)
 
+
+async def test_a_move_to_a_key_service_leaves_no_stray_copy_that_an_erasure_would_miss(settings_on):
+    """SQLite leaves about one in a thousand of the rows that it moves."""
+    settings = settings_on("sqlite")
+    async with Chats.connect(settings) as chats:
+        await chats.backend.store.write(
+            lambda tx: [tx.create_key(new_id(), "subject", None, None) for _ in range(3000)]
+        )
     moving = replace(settings, root_key=RootKeys([Wordy(generate_root_key()), settings.root()]))
     async with Chats.connect(moving) as chats:
-        system, acme = System(moving, chats, None), chats.tenant("acme")
         await chats.rotate_root_key()
-        assert await lingering(system, ever) == []
-        ever |= await wrapped_keys(system)
-        for number in range(1, 5):
-            await acme.erase(subject=f"customer-{number}")
-        assert await lingering(system, ever) == []
+        system = System(moving, chats, None)
+        raw, keys = await system.raw_database(), await wrapped_keys(system)
+    header = next(iter(keys))[:17]
+    copies = Counter(piece[:60] for piece in raw.split(header)[1:])
+    assert {copies[wrapped[17:77]] for wrapped in keys} == {2}  # as a value, and once in the files
 
 
 async def test_an_erasure_says_so_when_another_program_keeps_the_log_from_being_emptied(settings_on, monkeypatch):

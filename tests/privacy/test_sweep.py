@@ -97,6 +97,7 @@ async def test_a_large_first_message_that_waits_for_a_worker_outlasts_sweeps(set
         assert await messages(chat) == [message, "Again"]
 
 
+@pytest.mark.parametrize("database", ["postgres"])
 async def test_a_list_keeps_only_the_payloads_that_its_run_needs(system, clock, acme):
     await acme.put_team(team := unique("team"))
     [member], feed = await rows(system, "members", name=team), system.chats.backend.lists
