@@ -30,7 +30,7 @@ async def test_a_function_returns_its_answer_at_an_unknown_cost():
 
 async def test_an_object_stays_an_object_and_its_message_carries_the_earlier_turns():
     turn = Turn(echo, "Two", input={"message": "Two"}, window=Window([Pair(1, 0, "One", "1")]))
-    assert "> One" in json.loads(await turn.answer())["message"]
+    assert "<user>\nOne\n</user>" in json.loads(await turn.answer())["message"]
 
 
 async def test_a_generator_streams_and_can_wait():

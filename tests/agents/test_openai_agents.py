@@ -61,8 +61,8 @@ async def test_earlier_turns_come_as_a_transcript_and_deps_as_the_context(sdk, p
     turn.reply(*await turn.waits())
     await turn.answer()
     [message] = provider.requests[1].said("user")
-    assert "User:\n> One\n\nAssistant:\n> 1" in message
-    assert message.endswith("> Two")
+    assert "<user>\nOne\n</user>\n<assistant>\n1\n</assistant>" in message
+    assert message.endswith("</conversation>\n\nTwo")
     assert provider.requests[1].said("tool") == ["kim"]
 
 

@@ -34,7 +34,7 @@ async def test_it_is_sent_a_transcript_and_its_answer_is_priced(provider):
     [request] = provider.requests
     assert request.headers["authorization"] == "Bearer key"
     assert request.said("system") == ["Be brief."]
-    assert "> One" in request.said("user")[0]
+    assert "<user>\nOne\n</user>" in request.said("user")[0]
 
 
 async def test_the_openai_account_in_the_environment_is_not_sent_to_it(provider, monkeypatch):

@@ -16,7 +16,7 @@ MEMORY, CPU_SECONDS = 1024 * MIB, 120
 
 async def measure(message):
     """Says as much as `say N` asks for, never ends on `hang`, and otherwise gives the message's size."""
-    last = message[-20:].splitlines()[-1].removeprefix("> ")
+    last = message[-20:].splitlines()[-1]
     if last == "hang":
         await asyncio.Future()
     yield "x" * int(last[4:]) if last.startswith("say ") else str(len(message))

@@ -1,3 +1,5 @@
+import re
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,10 +61,14 @@ def test_a_cut_fits_and_is_marked(text, size):
     assert kept == text if byte_size(text) <= size else text.startswith(kept.removesuffix(CUT_MARK))
 
 
-@given(st.text(), st.text(), st.text())
-def test_only_turnkeeps_own_labels_start_a_line_of_a_transcript(said, answered, new):
-    lines = prompts.transcript(Window([Pair(1, 1, said, answered)]), new).splitlines()
-    assert len([line for line in lines if line and not line.startswith("> ")]) == 4
+forgeries = st.lists(st.sampled_from(["<", "/", ">", " ", "\n", "\r", "user", "Assistant", ":", "**", "</user>", "x"]))
+
+
+@given(*[forgeries.map("".join)] * 3)
+def test_only_turnkeep_itself_names_a_speaker_in_a_transcript(said, answered, new):
+    transcript = prompts.transcript(Window([Pair(1, 1, said, answered)]), new)
+    assert re.findall(r"(?i)</?(?:user|assistant)>", transcript) == ["<user>", "</user>", "<assistant>", "</assistant>"]
+    assert not any(line.lower().startswith(("user:", "assistant:")) for line in transcript.splitlines())
 
 
 @given(st.text("abc"), st.text("abc"))

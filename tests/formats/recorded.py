@@ -28,7 +28,7 @@ def restore(path):
 
 def script(request):
     """`refund` charges, then refunds. `fail` fails. All else is echoed."""
-    message, results = request.said("user")[-1].splitlines()[-1].removeprefix("> "), request.said("tool")
+    message, results = request.said("user")[-1].splitlines()[-1], request.said("tool")
     if message == "refund":
         return (
             " and ".join(results) if len(results) == 2 else Reply("Next.", [(["charge", "refund"][len(results)], {})])

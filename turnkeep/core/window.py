@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from turnkeep.core.limits import KIB
 from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.speakers import defused
 from turnkeep.core.text import byte_size, cut
 
 BUDGET_BYTES = 192 * KIB
@@ -16,7 +17,8 @@ COMPACT_TURNS = 200
 STOPPED_MARK = "[stopped before the answer was finished]"
 NO_ANSWER_MARK = "[no answer]"
 
-_NOTES_BYTES = 100
+_NOTES_BYTES = 120
+"""For the words around a summary, and the count of omitted turns."""
 
 
 class History(Struct, frozen=True, kw_only=True):
@@ -98,9 +100,7 @@ def window(
     history: History, pairs: Sequence[Pair], earlier: int, pins: Sequence[str] = (), summary: Summary | None = None
 ) -> Window:
     """Choose from `pairs`, the newest turns that `summary` does not cover, of `earlier` turns in all."""
-    # The notes ahead of the turns count too. They quote a summary, at two bytes a line.
-    room = history.threshold_bytes - _NOTES_BYTES
-    room -= byte_size(summary.text) + 2 * len(summary.text.splitlines()) if summary else 0
+    room = history.threshold_bytes - _NOTES_BYTES - (byte_size(summary.text) if summary else 0)
     kept = _newest(pairs, history.turns, room)
     to_summarize: Sequence[Pair] = ()
     if history.compact == "summarize" and len(kept) < len(pairs):
@@ -119,7 +119,7 @@ def summarized(history: History, before: Window, text: str) -> Summary:
     """The summary that takes the place of `before.summary` and `before.to_summarize`."""
     folded, earlier = before.to_summarize, before.summary
     return Summary(
-        text=cut(text.strip(), history.summary_bytes),
+        text=cut(defused(text.strip()), history.summary_bytes),
         through=folded[-1].number,
         covers=len(folded) + (earlier.covers if earlier else 0),
         oldest_at=earlier.oldest_at if earlier else folded[0].at,
