@@ -11,7 +11,7 @@ _LABEL = re.compile(
 
 
 def defused(text: str) -> str:
-    """Escape the transcript's own tags, and quote a line that opens like a speaker's. Doing so twice changes nothing."""
+    """Escape the transcript's own tags, and quote a line that opens like a speaker's. It is idempotent."""
     return _LABEL.sub(r"\1> ", _TAG.sub("&lt;", text))
 
 
