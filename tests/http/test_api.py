@@ -1,12 +1,16 @@
 import json
 import logging
+from contextlib import AsyncExitStack
 from urllib.parse import quote
 
+import httpx2
 import pytest
 
 from tests.http.calls import Api, Problem, refusal, text_in
 from tests.system import said, unique
 from turnkeep.core.limits import MIB
+from turnkeep.http.app import create_app
+from turnkeep.http.server import serving
 
 
 @pytest.fixture
@@ -31,11 +35,18 @@ async def test_a_chat_is_started_followed_and_listed(api):
     assert (row["id"], row["title"], row["preview"]) == (turn["chat_id"], "Hello", "Echo: Hello")
 
 
-async def test_a_stream_resumes_after_the_last_event_id(system, api):
+async def test_a_stream_ends_with_its_server_and_resumes_on_another(system, acme, api):
     gate = unique("gate")
     turn = await start(api, f"hold {gate}")
-    async with api.stream(turn["chat_id"], turn["id"]) as events:
-        first = await anext(events)
+    async with AsyncExitStack() as reader:
+        async with serving(create_app(system.chats)) as url:
+            http = await reader.enter_async_context(
+                httpx2.AsyncClient(base_url=f"{url}/v1", timeout=60, trust_env=False)
+            )
+            there = await Api.of(http, acme, "kim")
+            events = await reader.enter_async_context(there.stream(turn["chat_id"], turn["id"]))
+            first = await anext(events)
+        assert [event async for event in events] == []
     system.script.open(gate)
     rest = await api.streamed(turn["chat_id"], turn["id"], {"Last-Event-ID": first["id"]})
     assert (first["text"], text_in(rest)) == ("Thinking", " and done")

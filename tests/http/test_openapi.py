@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.system import said
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+OPTIONS = f"--checks {CHECKS} --phases examples,fuzzing --mode all --max-examples 6 --seed 1"
 
 
 async def test_generated_requests_find_no_server_error_and_no_undocumented_answer(url, acme, tmp_path):
@@ -20,9 +21,8 @@ async def test_generated_requests_find_no_server_error_and_no_undocumented_answe
         "[parameters]\n" + "".join(f'"path.{k}" = "{v}"\n' for k, v in ids.items())
     )
     token = (await acme.create_token(person="ada")).secret
-    options = f"--checks {CHECKS} --phases fuzzing --mode all --max-examples 8 --seed 1 --generation-database none"
     run = await asyncio.create_subprocess_exec(
-        *(Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", *options.split()),
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", *OPTIONS.split()),
         *("--suppress-health-check", "all", "--header", f"Authorization: Bearer {token}"),
         cwd=tmp_path,
         stdout=asyncio.subprocess.PIPE,

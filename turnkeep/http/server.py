@@ -6,13 +6,20 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.local.processes import LOOPBACK
 
 SHUTDOWN_SECONDS = 5
 """How long open requests get. A reader whose stream is cut resumes it elsewhere."""
+
+_STOPPING = "turnkeep.stopping"
+
+
+def is_stopping(scope: Scope) -> bool:
+    """For a response that would otherwise never end."""
+    return _STOPPING in scope and scope[_STOPPING].is_set()
 
 
 class _Server(uvicorn.Server):
@@ -29,9 +36,15 @@ async def serving(app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> AsyncIte
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise Misconfigured(f"Cannot listen on {host}, port {port}: {error}. Choose another.") from None
+    stopping = asyncio.Event()
+
+    async def told_of_stopping(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[_STOPPING] = stopping
+        await app(scope, receive, send)
+
     # uvicorn's access log has whole URLs, and those can hold a reason or a link's secret.
     config = uvicorn.Config(
-        app,
+        told_of_stopping,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -45,5 +58,6 @@ async def serving(app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> AsyncIte
         try:
             yield f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
         finally:
+            stopping.set()
             server.should_exit = True
             await task

@@ -7,13 +7,20 @@ from tests.http.console.page import Console
 
 expect.set_options(timeout=30_000)
 
+# Without a graphics card, animations and a large window cost more than all the rest.
+CONTEXT = {
+    "permissions": ["clipboard-read", "clipboard-write"],
+    "reduced_motion": "reduce",
+    "viewport": {"width": 900, "height": 600},
+}
+
 
 @pytest.fixture(scope="package")
 async def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     executable = next(filter(None, map(shutil.which, names)), None)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=executable)
+        browser = await playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
         yield browser
         await browser.close()
 
@@ -24,7 +31,7 @@ async def console(browser, url, acme):
     contexts, faults = [], []
 
     async def signed_in(name, chat=None, **options):
-        contexts.append(await browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options))
+        contexts.append(await browser.new_context(**CONTEXT | options))
         page = await contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda note: "Content Security Policy" in note.text and faults.append(note.text))

@@ -14,6 +14,7 @@ from turnkeep.core.stream import Event
 from turnkeep.http.api.document import Problem, schema_of
 from turnkeep.http.auth import caller
 from turnkeep.http.problems import as_problem
+from turnkeep.http.server import is_stopping
 
 RECHECK_SECONDS = 1.0
 """The client checks access to the chat at every read. This is how often the caller's token is checked again."""
@@ -41,7 +42,7 @@ async def _frames(request: Request, events: AsyncGenerator[Event]) -> AsyncItera
     reader = asyncio.create_task(_read_into(queue, events))
     checked = written = time.monotonic()
     try:
-        while True:
+        while not is_stopping(request.scope):  # the reader resumes on another server
             event = await _next(queue)
             if (now := time.monotonic()) - checked >= RECHECK_SECONDS:
                 await caller(request)

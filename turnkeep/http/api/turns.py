@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 from msgspec import Struct
+from pydantic import Field
 
 from turnkeep.client.turn import Turn
 from turnkeep.core.commands import IfBusy, Trigger
@@ -41,8 +42,8 @@ class Sending(Body):
 
 
 class FirstTurn(Sending):
-    agent: str
-    message: str | dict[str, Any]
+    agent: str = Field(examples=["support"])
+    message: str | dict[str, Any] = Field(examples=["Where is order 42?"])
     """Text or, for a one-off job, an object."""
     data_subject: str | None = None
     trigger: Annotated[Trigger, one_of("trigger", Trigger)] | None = None
@@ -50,7 +51,7 @@ class FirstTurn(Sending):
 
 
 class NextTurn(Sending):
-    message: str
+    message: str = Field(examples=["And order 43?"])
     after: str | None = None
     """Send only if this is still the latest turn."""
     agent: str | None = None
