@@ -16,6 +16,7 @@ from turnkeep.worker import App
 
 GIVE_UP_SECONDS = 20
 """So that a worker which is held by its agent fails the test, and does not hang it."""
+ran_to_the_end = []
 
 
 async def harness(request):
@@ -29,6 +30,7 @@ async def harness(request):
         yield ""
     while "flood" in verb:
         yield "x" * 1_000_000
+    ran_to_the_end.append(verb)
     yield "Fine"
 
 
@@ -63,5 +65,6 @@ async def test_the_turn_fails_at_a_limit_and_the_chat_goes_on(kim, kind, verb):
     failed = await (await kim.start(agent, verb)).result()
     assert failed.state == "failed"
     assert limit in failed.error
+    assert verb not in ran_to_the_end
     following = await kim.chat(failed.chat_id).send("Hello", agent=kind)
     assert (await following.result()).answer == "Fine"

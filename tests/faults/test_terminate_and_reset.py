@@ -16,11 +16,11 @@ def system(sqlite_system):
     return sqlite_system
 
 
-async def upset(temporal, workflow_id, how):
+async def upset(temporal, workflow_id, how, place=0.0):
     if how == "terminate":
         assert await workflows.terminate(temporal, workflow_id)
     else:
-        assert await workflows.reset(temporal, workflow_id, 0, reapply=how == "reset")
+        assert await workflows.reset(temporal, workflow_id, place, reapply=how == "reset")
 
 
 EVERY_WAY = pytest.mark.parametrize("how", ["terminate", "reset", "reset and drop messages"])
@@ -44,10 +44,12 @@ async def test_a_chat_goes_on_whole_and_repeats_nothing(system, kim, how):
 
 async def test_a_reset_to_before_a_running_turn_takes_it_up_unprompted(system, kim):
     chat = await said(kim, "One")
+    for _ in range(4):  # so that halfway through its history, the chat is idle
+        await chat.mark_read()
     turn = await chat.send("hold reset")
     queued = await chat.send("Queued", if_busy="queue")
     await system.script.reached("reset")
-    await upset(system.temporal, wire.chat_workflow(chat.id), "reset and drop messages")
+    await upset(system.temporal, wire.chat_workflow(chat.id), "reset and drop messages", place=0.5)
     system.script.open("reset")
 
     async def has_ended():
@@ -60,10 +62,10 @@ async def test_a_reset_to_before_a_running_turn_takes_it_up_unprompted(system, k
 @EVERY_WAY
 async def test_a_list_loses_no_row(system, kim, how):
     chats = []
-    for _ in range(3):
+    for _ in range(5):
         chats.insert(0, (await said(kim)).id)
         await kim.list()
-    await upset(system.temporal, wire.list_workflow(await list_id(system.chats, kim)), how)
+    await upset(system.temporal, wire.list_workflow(await list_id(system.chats, kim)), how, place=0.6)
     assert [row.id for row in (await kim.list()).rows] == chats
 
 

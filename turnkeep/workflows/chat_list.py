@@ -6,6 +6,7 @@ from temporalio.common import RawValue
 from turnkeep.core import wire
 from turnkeep.core.listing import Batch, Found, Listing, ListState, Query
 from turnkeep.workflows.arguments import first_as
+from turnkeep.workflows.resets import on_reset
 
 # A cold query replays the run's signals, and a new run rewrites every row: this weighs one against the other.
 RUN_SIGNALS, ROWS_A_SIGNAL = 20, 1000
@@ -19,10 +20,10 @@ class ChatList:
         state = first_as(ListState, args) if is_carried else None
         self._listing = Listing(state or ListState())
         self._signals, self._was_reset = 0, False
-        workflow.register_random_seed_callback(self._note_reset)
+        on_reset(self._note_reset)
 
-    def _note_reset(self, _seed: int) -> None:
-        """A reset gives a run a new seed. The list may have lost rows, so it ends, and the next call rebuilds it."""
+    def _note_reset(self) -> None:
+        """The list may have lost rows, so it ends, and the next call rebuilds it."""
         self._was_reset = True
 
     @workflow.run
@@ -43,4 +44,4 @@ class ChatList:
 
     @workflow.query(name=wire.PAGE_QUERY)
     def page(self, query: Query) -> Found:
-        return self._listing.page(query)
+        return Found([], whole=False) if self._was_reset else self._listing.page(query)

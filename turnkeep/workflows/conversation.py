@@ -20,6 +20,7 @@ from turnkeep.core.refusals import no_such_chat
 from turnkeep.core.text import head
 from turnkeep.core.wire import Admitted, Carried, Delivery, Snapshot, Work
 from turnkeep.workflows.arguments import first_as
+from turnkeep.workflows.resets import on_reset
 
 # Open runs replay on these numbers: change one only behind `workflow.patched`.
 ADMIT_BATCH = 20
@@ -60,8 +61,7 @@ class Conversation:
         self._content_since: float | None = None
         self._deadline: tuple[float, asyncio.TimerHandle] | None = None
         self._too_old = False
-        # A reset gives a run a new seed. What the run knows of its chat may then be out of date.
-        workflow.register_random_seed_callback(lambda _: self.on_signal(wire.WAKE, ()))
+        on_reset(lambda: self.on_signal(wire.WAKE, ()))
 
     @workflow.run
     async def run(self, *args: RawValue) -> None:
