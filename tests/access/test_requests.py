@@ -95,9 +95,13 @@ async def test_a_question_takes_one_of_its_choices_however_it_is_typed(kim, olga
 async def test_an_answer_or_a_grant_sent_to_the_wrong_request_approves_nothing(kim, olga):
     _, approval = await waiting(kim, "refund 7")
     _, budget = await waiting(kim, "tool 7", "thrifty")
-    for wrong in (olga.answer(approval, "No"), olga.grant(approval, tokens=100), olga.answer(budget, "No")):
-        assert await refusal(wrong) == "invalid"
-    assert [request.id for request in (await olga.requests()).rows] == [approval, budget]
+    _, event = await waiting(kim, "now", "courier")
+    for request in (approval, budget, event):
+        assert [await refusal(olga.answer(request, text)) for text in ("No", "")] == ["invalid"] * 2
+    for request in (approval, event):
+        assert [await refusal(olga.grant(request, tokens=tokens)) for tokens in (100, None)] == ["invalid"] * 2
+    assert await refusal(olga.approve(event)) == "invalid"
+    assert [request.id for request in (await olga.requests()).rows] == [approval, budget, event]
 
 
 async def test_a_wait_for_budget_or_an_event_is_for_nobody_in_particular(olga):

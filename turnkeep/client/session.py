@@ -110,13 +110,14 @@ class Session:
         return await self._decide(request_id, approve=False, text=note)
 
     async def answer(self, request_id: str, text: str) -> Sent:
-        return await self._decide(request_id, text=text)
+        return await self._decide(request_id, expects="question", text=text)
 
     async def grant(
         self, request_id: str, *, tokens: int | None = None, cost: Decimal | float | str | None = None
     ) -> Sent:
         """Add to a turn's budget: by default, the agent's own limit once more."""
         try:
-            return await self._decide(request_id, tokens=tokens, cost=None if cost is None else Decimal(str(cost)))
+            dollars = None if cost is None else Decimal(str(cost))
+            return await self._decide(request_id, expects="budget", tokens=tokens, cost=dollars)
         except InvalidOperation:
             raise Invalid("A grant of cost must be a number of US dollars, such as 0.50.") from None

@@ -17,6 +17,7 @@ from turnkeep.core.text import byte_size
 
 IfBusy = Literal["refuse", "queue", "interrupt"]
 Trigger = Literal["webhook", "routine"]
+RequestKind = Literal["approval", "question", "budget"]
 MarkKind = Literal["pin", "unpin", "archive", "unarchive", "read", "remove"]
 
 
@@ -111,6 +112,8 @@ class Decide(Command, frozen=True, kw_only=True, tag="decide"):
     tokens: int | None = None
     """For a budget request. By default, the agent's own limit is granted once more."""
     cost: Decimal | None = None
+    expects: RequestKind | None = None
+    """Refuse the decision unless the request is of this kind."""
 
 
 class SendEvent(Command, frozen=True, kw_only=True, tag="event"):

@@ -16,7 +16,7 @@ _BY_KIND = {
     "rename": _ACTOR,
     "mark": frozenset(),  # marks are each person's own, and who sets one has the chat on their list
     "remove_pin": _ACTOR | {"pin"},
-    "decide": _ACTOR | {"request", "approve", "tokens", "cost"},
+    "decide": _ACTOR | {"request", "approve", "tokens", "cost", "expects"},
     "event": _ACTOR | {"name"},
 }
 _SNAPSHOT = {"version", "tenant", "agent", "state", "turns", "latest_turn", "queued", "waits", "retention_seconds"}

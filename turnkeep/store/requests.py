@@ -21,6 +21,12 @@ from turnkeep.store.tables import turns as turns_table
 from turnkeep.store.transaction import Tx
 
 _EARLY_EVENTS = 100
+_HOW_TO_SETTLE: dict[WaitKind, str] = {
+    "approval": "This request is for a tool's approval. Approve it or deny it.",
+    "question": "This request is a question. Answer it, or stop the turn.",
+    "budget": "This request is for more budget. Grant it or deny it.",
+    "event": "This request waits for an outside event. Send its chat that event, or stop the turn.",
+}
 
 
 class _Request(Struct):
@@ -121,14 +127,14 @@ def decide(tx: Tx, by: Standing, command: Decide) -> str:
 
 def _check_fit(command: Decide, kind: WaitKind) -> None:
     """An answer of "No" that is sent to an approval must not approve it."""
-    if not command.approve and kind in ("question", "event"):
-        raise Invalid(
-            f"A wait for {'an answer' if kind == 'question' else 'an event'} cannot be denied. Stop the turn."
-        )
-    if command.approve and command.text and kind in ("approval", "budget"):
-        raise Invalid(f"This request is for {kind}, and takes no answer. Approve it or deny it.")
-    if kind != "budget" and (command.tokens, command.cost) != (None, None):
-        raise Invalid("Only a request for budget takes a grant. List the open requests for their kinds.")
+    fits = (
+        kind != "event"
+        and command.expects in (None, kind)
+        and (command.approve if kind == "question" else not (command.approve and command.text))
+        and (kind == "budget" or (command.tokens, command.cost) == (None, None))
+    )
+    if not fits:
+        raise Invalid(_HOW_TO_SETTLE[kind])
 
 
 def _answer(tx: Tx, request: _Request, text: str) -> str:
