@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.system import answer, running, said
-from turnkeep import Invalid, Misconfigured, NoConversationInput, OtherAgent, current_turn, hand_over
+from turnkeep import Invalid, Misconfigured, NoConversationInput, OtherAgent, current_turn, hand_over, wait_for_event
 from turnkeep.worker import App
 
 MESSAGE = {"message": {"type": "string", "maxLength": 20}}
@@ -17,6 +17,8 @@ async def shows(received):
 async def router(text):
     if "buy" in text:
         await hand_over("sales")
+    if "slowly" in text:
+        await wait_for_event("never")
     return "One moment."
 
 
@@ -83,6 +85,19 @@ async def test_the_router_hands_over_from_inside_its_turn_and_no_other_agent_can
     assert (
         "Only the agent that is registered as the router" in (await (await kim.start("usurper", "Hi")).result()).error
     )
+
+
+@pytest.mark.parametrize("by_interrupt", [False, True])
+async def test_stopping_the_router_stops_its_hand_over_too(kim, by_interrupt):
+    routed = await kim.start("Ask", "I want to buy, slowly")
+    await routed.settled()
+    chat = kim.chat(routed.chat_id)
+    if not by_interrupt:
+        await routed.stop()
+    await answer(chat.send("No, wait", if_busy="interrupt" if by_interrupt else "refuse"))
+    page = await chat.read()
+    assert [(turn.agent, turn.state) for turn in page.turns[:2]] == [("Ask", "cancelled"), ("sales", "cancelled")]
+    assert (page.state, page.queued) == ("done", 0)
 
 
 @pytest.mark.parametrize(

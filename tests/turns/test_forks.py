@@ -2,7 +2,7 @@ import pytest
 
 from tests.scripted import SYSTEM_PROMPT, prompts_in
 from tests.system import answer, said, unique
-from turnkeep import Busy, Forbidden, NotFound
+from turnkeep import AlreadyExists, Busy, Forbidden, NotFound
 from turnkeep.core.stream import text_of
 
 
@@ -54,3 +54,23 @@ async def test_a_fork_copies_large_turns_whole(kim):
     await turn.result()
     turns = (await kim.chat(turn.chat_id).read()).turns
     assert [turn.answer == f"Echo: {large}" for turn in turns] == [True] * 4 + [False]
+
+
+async def test_a_forks_turn_id_is_not_taken_for_a_fork_from_another_turn(kim):
+    chat = await said(kim, "First", turn_id="one")
+    await answer(chat.send("Second", turn_id="two"))
+    forks = [await chat.fork("What if", after="one", turn_id="fork") for _ in range(2)]
+    assert forks[0].chat_id == forks[1].chat_id
+    with pytest.raises(AlreadyExists):
+        await chat.fork("What if", after="two", turn_id="fork")
+
+
+async def test_pinning_a_fact_again_does_not_take_it_from_the_turns_between(kim):
+    chat = await said(kim, "pin: I am vegan", turn_id="one")
+    for _ in range(2):
+        await answer(chat.send("pin: I am vegan"))
+    fork = kim.chat((await chat.fork("Lunch?", after="one")).chat_id)
+    assert [pin.text for pin in await fork.pins()] == ["I am vegan"]
+    [pin] = await chat.pins()
+    await chat.remove_pin(pin.id)
+    assert await chat.pins() == []

@@ -3,10 +3,11 @@ import asyncio
 import pytest
 
 from tests.scripted import prompts_in
-from tests.system import answer, said, unique
+from tests.system import answer, running, said, unique
 from turnkeep import AlreadyExists, Busy, Forbidden, Invalid, NotATurn, NotFound, NotLatest, OtherSubject, Refused
 from turnkeep.core import wire
 from turnkeep.core.commands import Outcome
+from turnkeep.worker import App
 
 
 async def test_one_turn_runs_at_a_time_and_busy_may_be_retried(system, kim):
@@ -124,6 +125,28 @@ async def test_a_failed_turn_says_why_is_not_carried_and_can_be_retried(system, 
     assert prompts_in(system.script.requests_with(text)[0]) == ["say Fine", text]
     with pytest.raises(Invalid):
         await chat.retry()
+
+
+async def test_a_retry_of_the_latest_turn_is_safe_to_repeat_under_a_turn_id(new_settings):
+    calls = []
+
+    async def flaky(message):
+        calls.append(message)
+        if len(calls) == 1:
+            raise ValueError("not yet")
+        return "Done"
+
+    async with running(new_settings(), App([flaky])) as system:
+        chat = await said((await system.tenant()).as_person("kim"), "Hi", agent="flaky")
+        assert [await answer(chat.retry(turn_id="again")) for _ in range(2)] == ["Done"] * 2
+        assert calls == ["Hi"] * 2
+
+
+async def test_the_log_of_a_turn_that_the_chat_does_not_have_is_not_found(kim):
+    chat = await said(kim, "say Fine", turn_id="one")
+    assert (await chat.log(turn="one")).rows == []
+    with pytest.raises(NotFound):
+        await chat.log(turn="two")
 
 
 async def test_a_one_off_job_has_a_result_and_is_no_chat(kim):

@@ -42,7 +42,7 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
     tx.put(turns, [asdict(_copy(tx, turn, fork.id)) for turn in batch])
     fork.turns, fork.failed = through, fork.failed + sum(turn.state == "failed" for turn in batch)
     if through == fork.fork_after:
-        for pin in pins.of_chat(tx, source_id, oldest):
+        for pin in pins.with_repeats(tx, source_id, oldest):
             if pin.id <= through:
                 pins.add(tx, fork.id, pin.id, pin.text, microseconds(pin.created_at))
         if summary := history.summary_before(tx, source_id, through + 1, oldest):

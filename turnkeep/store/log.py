@@ -8,9 +8,9 @@ from sqlalchemy import select
 from turnkeep.core import access, cursors, limits
 from turnkeep.core.commands import Actor
 from turnkeep.core.journal import Call
-from turnkeep.core.refusals import Corrupt, Refused, no_such_chat, refuse
+from turnkeep.core.refusals import Corrupt, Refused, no_such_chat, no_such_turn, refuse
 from turnkeep.core.views import LogEntry, Page, moment
-from turnkeep.store import audit
+from turnkeep.store import audit, turns
 from turnkeep.store.records import TurnRow, turn_field
 from turnkeep.store.standing import Standing, oldest_kept, stand
 from turnkeep.store.tables import log
@@ -62,6 +62,8 @@ def page(tx: Tx, chat_id: str, oldest: int, turn_id: str | None, limit: int, cur
     query = select(*columns).where(log.c.chat_id == chat_id, log.c.id > after, log.c.turn_at >= oldest)
     query = query.where(log.c.turn_id == turn_id) if turn_id else query
     rows = tx.all(query.order_by(log.c.id).limit(limits.page_size(limit) + 1))
+    if turn_id and not (rows or after or turns.find(tx, chat_id, turn_id)):
+        raise no_such_turn()
     following = cursors.encode(rows[limit - 1][0]) if len(rows) > limit else None
     return Page([_entry(tx, chat_id, row) for row in rows[:limit]], following)
 

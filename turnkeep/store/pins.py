@@ -18,6 +18,14 @@ _DROP = delete(pins).where(_OF_CHAT, pins.c.number == bindparam("turn"))
 
 
 def of_chat(tx: Tx, chat_id: str, oldest: int) -> list[Pin]:
+    """Each fact once, as it was first pinned."""
+    first: dict[str, Pin] = {}
+    for pin in with_repeats(tx, chat_id, oldest):
+        first.setdefault(pin.text, pin)
+    return list(first.values())
+
+
+def with_repeats(tx: Tx, chat_id: str, oldest: int) -> list[Pin]:
     found = []
     for number, created_at, sealed in tx.all(_ALL, chat=chat_id):
         with left_out_if_corrupt(chat_id):
@@ -35,11 +43,15 @@ def objection(tx: Tx, chat_id: str, oldest: int, fact: str) -> Refused | None:
 
 
 def add(tx: Tx, chat_id: str, number: int, fact: str, created_at: int) -> None:
-    for pin in of_chat(tx, chat_id, 0):
-        if pin.text == fact:
-            drop(tx, chat_id, pin.id)
+    """Of a fact's repeats two stay: the first serves the turns between, and the last is the last to expire."""
+    for number_between in _numbers_of(tx, chat_id, fact)[1:]:
+        drop(tx, chat_id, number_between)
     sealed = tx.key(chat_id).seal_text(fact, turn_field(number, "pin"))
     tx.insert(pins, chat_id=chat_id, number=number, created_at=created_at, fact=sealed)
+
+
+def _numbers_of(tx: Tx, chat_id: str, fact: str) -> list[int]:
+    return [pin.id for pin in with_repeats(tx, chat_id, 0) if pin.text == fact]
 
 
 def drop(tx: Tx, chat_id: str, number: int) -> None:
@@ -47,7 +59,9 @@ def drop(tx: Tx, chat_id: str, number: int) -> None:
 
 
 def remove(tx: Tx, by: Standing, command: RemovePin) -> None:
-    if command.pin not in (pin.id for pin in of_chat(tx, by.chat.id, by.oldest)):
+    facts = {pin.id: pin.text for pin in of_chat(tx, by.chat.id, by.oldest)}
+    if command.pin not in facts:
         raise NotFound("This chat has no such pin. List its pins for their IDs.")
     by.require(access.CONTINUE)
-    drop(tx, by.chat.id, command.pin)
+    for number in _numbers_of(tx, by.chat.id, facts[command.pin]):
+        drop(tx, by.chat.id, number)

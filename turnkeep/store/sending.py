@@ -43,7 +43,7 @@ def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: bool 
     if is_first:
         _bring_to_life(tx, by, chat, turn)
     if chat.current and turn.if_busy == "interrupt":
-        lifecycle.cut_short(tx, by.tenant, chat)
+        _stop_current(tx, by, chat)
     entry = catalog.find(turn.agent or chat.agent)
     _append(tx, by, chat, turn, entry.name if entry else chat.agent, opens=is_first or by_router)
     if fact:
@@ -124,7 +124,7 @@ def difference(tx: Tx, home: Standing, turn: Turn) -> Refused | None:
         and (turn.agent or stored.agent).casefold() == stored.agent.casefold()
         and (turn.data_subject == subject or (turn.data_subject is None and not fixed_subject))
         and (not was_first or (turn.trigger, turn.fork and turn.fork.chat) == (chat.trigger, chat.forked_from))
-        and not (turn.fork and turn.fork.after and turns.named(tx, home, turn.fork.after).number != chat.fork_after)
+        and not (turn.fork and turn.fork.after and turns.numbered(tx, chat.id, chat.fork_after).id != turn.fork.after)
         and turns.message_of(tx.key(chat.id), stored) == turn.text
     )
     return None if same else _used(turn_id)
@@ -136,7 +136,8 @@ def _used(turn_id: str) -> AlreadyExists:
 
 def retry(tx: Tx, by: Standing, command: Retry, catalog: Catalog) -> str:
     failed = turns.numbered(tx, by.chat.id, turns.named(tx, by, command.turn).number, whole=True)
-    if failed.state != "failed":
+    # A retry of "the latest turn" that is sent again names the turn that it made.
+    if failed.state != "failed" and failed.id != command.turn_id:
         raise Invalid(f"Only a failed turn can be retried, and this one is {failed.state}. Send a new message.")
     by.require(access.CONTINUE)  # before its text can shape a refusal
     text = turns.message_of(tx.key(by.chat.id), failed)
@@ -158,12 +159,24 @@ def stop(tx: Tx, by: Standing, command: Stop) -> str:
     turn = turns.named(tx, by, named) if named else turns.numbered(tx, chat.id, chat.current)
     replace(by, tie=replace(by.tie, sent_turn=turn.sender_id == by.caller.id)).require(access.STOP)
     if turn.number == chat.current:
-        lifecycle.cut_short(tx, by.tenant, chat)
+        _stop_current(tx, by, chat)
     elif turn.state == "queued":
-        chat.queued -= 1
-        lifecycle.write_ending(tx, chat, turn.number, lifecycle.Ending("cancelled"))
-        lifecycle.note_activity(tx, chat)
+        _stop_queued(tx, chat, turn)
     else:
         return turn.id
     lifecycle.save(tx, chat)
     return turn.id
+
+
+def _stop_current(tx: Tx, by: Standing, chat: ChatRow) -> None:
+    """A router's hand-over ends with it, or the other agent would act on the message that was stopped."""
+    handed = turns.numbered(tx, chat.id, chat.current).handed_over_to
+    if handed and (following := turns.find(tx, chat.id, handed)) and following.state == "queued":
+        _stop_queued(tx, chat, following)
+    lifecycle.cut_short(tx, by.tenant, chat)
+
+
+def _stop_queued(tx: Tx, chat: ChatRow, turn: TurnRow) -> None:
+    chat.queued -= 1
+    lifecycle.write_ending(tx, chat, turn.number, lifecycle.Ending("cancelled"))
+    lifecycle.note_activity(tx, chat)

@@ -23,10 +23,15 @@ _CHAT_OF = select(turn_ids.c.chat_id).where(
 )
 
 
+def find(tx: Tx, chat_id: str, turn_id: str) -> TurnRow | None:
+    row = tx.one(_FACTS_BY_ID, chat=chat_id, id=turn_id)
+    return TurnRow(*row) if row else None
+
+
 def named(tx: Tx, by: Standing, turn_id: str) -> TurnRow:
     """A turn's facts, if it is in the caller's chat and has not expired."""
-    row = tx.one(_FACTS_BY_ID, chat=by.chat.id, id=turn_id)
-    if row is None or (turn := TurnRow(*row)).created_at < by.oldest:
+    turn = find(tx, by.chat.id, turn_id)
+    if turn is None or turn.created_at < by.oldest:
         raise no_such_turn()
     return turn
 
