@@ -78,3 +78,13 @@ async def test_a_binding_speaks_for_its_own_provider_alone(acme, slack, kim):
     assert (await said(namesake)).id != chat.id
     for no_binding in (acme.as_service("billing"), acme.as_person("lee")):
         assert await refusal(no_binding.for_outsider("U-KIM").chat(chat.id).read()) == "forbidden"
+
+
+@on_both_databases
+@pytest.mark.parametrize("refused, subject", [("c-1", None), ("c-1", "c-2"), (None, "c-2")])
+async def test_a_refused_start_does_not_fix_the_data_subject_of_its_thread(slack, refused, subject):
+    visitor = slack.for_outsider("U-GUEST", thread="T1")
+    assert await refusal(visitor.start("no-such-agent", "Hi", data_subject=refused)) == "not_found"
+    chat = await said(visitor, data_subject=subject)
+    assert (await chat.read()).data_subject == subject
+    assert (await visitor.thread_chat()).id == chat.id

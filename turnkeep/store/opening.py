@@ -13,7 +13,7 @@ from turnkeep.core.stream import ENDED
 from turnkeep.store import audit, sending, subjects, tenants, turns
 from turnkeep.store.records import ChatRow, TurnRow
 from turnkeep.store.standing import Standing, stand
-from turnkeep.store.tables import chats
+from turnkeep.store.tables import chats, commands
 from turnkeep.store.tables import turns as turns_table
 from turnkeep.store.transaction import Tx, brief
 
@@ -91,12 +91,23 @@ def _opened_already(tx: Tx, turn: Turn, wanted: ChatRow) -> str | None:
     if not (chat_id := tx.scalar(_OPENED_BY, tenant=wanted.tenant_id, opening=wanted.opening)):
         return None
     there = stand(tx, turn.actor, chat_id)
+    if there.found and there.found.status == "reserved" and _is_spoilt(tx, there, wanted):
+        tx.run(update(chats).where(chats.c.id == chat_id, chats.c.status == "reserved").values(opening=None))
+        return None
     if there.found and (there.is_live or there.found.status == "reserved"):
         if wanted.subject_id not in (None, there.found.subject_id):
             refuse(there.refusal(access.CONTINUE) if there.is_live else None, admission.other_subject())
         return there.found.id
     tx.run(update(chats).where(chats.c.id == chat_id).values(opening=None))  # it has expired: the thread starts afresh
     return None
+
+
+def _is_spoilt(tx: Tx, reserved: Standing, wanted: ChatRow) -> bool:
+    """A start that was refused must not fix the data subject of its thread."""
+    chat = reserved.found
+    if not (chat and reserved.tie.in_thread and (chat.subject_id or wanted.subject_id)):
+        return False
+    return tx.one(select(commands.c.id).where(commands.c.chat_id == chat.id).limit(1)) is not None
 
 
 def _fork_point(tx: Tx, source: Standing, fork: ForkPoint) -> TurnRow:
