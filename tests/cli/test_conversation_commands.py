@@ -33,6 +33,13 @@ async def test_a_message_comes_from_standard_input(as_kim, encoding):
     assert done["message"] == "Grüße\nzwei"
 
 
+async def test_an_answer_is_printed_though_the_locale_cannot_spell_it(as_kim):
+    env = os.environ | as_kim.env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    process = await as_kim.spawn("conversation", "start", "support", stdin=-1, env=env)
+    printed, _ = await process.communicate("say Café 值".encode())
+    assert (process.returncode, printed.decode()) == (0, "Café 值\n")
+
+
 async def test_bad_standard_input_is_refused(as_kim):
     start = ("conversation", "start", "support", "-")
     assert await as_kim.refusal(*start, stdin="Grüße".encode("latin-1")) == "invalid"

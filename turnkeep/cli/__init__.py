@@ -3,6 +3,8 @@
 Every module is loaded for `--help`, so each imports the client, Temporal and agent SDKs inside its functions.
 """
 
+import io
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -54,4 +56,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as standard input is read: the locale's may not hold an answer
     app(prog_name="turnkeep")
