@@ -28,10 +28,14 @@ async def test_on_a_phone_a_chat_is_renamed_pinned_archived_removed_and_put_back
     await expect(tab.rows.get_by_label("Unread")).to_have_count(1)
     await tab.button("Show the list of chats").click()
     await tab.rows.click()
-    await expect(tab.rows.get_by_label("Unread")).to_have_count(0)
     await expect(tab.answers).to_be_in_viewport(ratio=1)
+    await expect(tab.button("Mark as read")).to_be_in_viewport(ratio=1)
+    assert (await kim.list()).rows[0].unread, "opening a chat marks nothing"
+    await tab.button("Mark as read").click()
+    await expect(tab.rows.get_by_label("Unread")).to_have_count(0)
+    await expect(tab.button("Mark as read")).to_have_count(0)
+    await expect(tab.button("Chat actions")).to_be_focused()
 
-    await tab.button("Chat actions").focus()
     await tab.page.keyboard.press("Enter")
     await expect(tab.page.get_by_role("menuitem", name="Rename")).to_be_focused()
     await tab.page.keyboard.press("Enter")

@@ -10,9 +10,9 @@ import { Menu } from "./menu.js";
 import { PageHeader } from "./page-header.js";
 import { Reads } from "./reads.js";
 import { Share } from "./share.js";
-import { toast } from "./toasts.js";
+import { attempt, toast } from "./toasts.js";
 
-export const mark = (id, kind) => change("POST", path`chats/${id}/marks`, { mark: kind });
+const mark = (id, kind) => change("POST", path`chats/${id}/marks`, { mark: kind });
 
 export function copyAsMarkdown(id, access, through) {
   const text = call("GET", path`chats/${id}/export`, { access, query: { through } }).then((reply) => reply.text());
@@ -31,6 +31,10 @@ export function ChatHeader({ facts, page, row, me, access, reread }) {
     go({});
     toast("Removed from your list. Nothing is erased.", { label: "Put back", run: () => mark(id, "read") });
   }
+  function markRead(event) {
+    event.currentTarget.parentElement.querySelector("[aria-haspopup]").focus(); // this button is about to go
+    attempt(() => mark(id, "read"));
+  }
   const items = [
     can("rename") && opening("pencil", "Rename", html`<${Rename} id=${id} title=${title} onDone=${reread} />`),
     row?.pinned ? marking("pin-off", "Unpin", "unpin") : marking("pin", "Pin", "pin"),
@@ -45,6 +49,7 @@ export function ChatHeader({ facts, page, row, me, access, reread }) {
   const share = () => openDialog(html`<${Share} id=${id} mayShare=${can("share")} />`);
   return html`
     <${PageHeader} title=${title} subtitle=${subtitle.filter(Boolean).join(" · ")}>
+      ${row?.unread && html`<${Button} icon="check" label="Mark as read" onClick=${markRead} />`}
       ${can("unshare") && html`<${Button} icon="share-2" label="Share" onClick=${share} />`}
       <${Menu} label="Chat actions" items=${items} />
     <//>

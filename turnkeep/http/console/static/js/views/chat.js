@@ -1,9 +1,8 @@
 // The page of one chat.
 import { change, path, send } from "../api.js";
 import { hasEnded, useConversation } from "../conversation.js";
-import { isVisible } from "../polling.js";
 import { Icon, IconButton, html, useEffect, useRef, useState } from "../view.js";
-import { ChatHeader, mark } from "./chat-header.js";
+import { ChatHeader } from "./chat-header.js";
 import { Composer } from "./composer.js";
 import { closeDialog } from "./dialog.js";
 import { PageHeader } from "./page-header.js";
@@ -19,9 +18,6 @@ export function Chat({ id, link, row, me }) {
   const wasOpen = useRef(false);
   wasOpen.current ||= Boolean(page);
 
-  // Only a chat that is on the list: marking a removed one would put it back.
-  const hasSeenNews = isVisible.use() && Boolean(page) && row?.unread;
-  useEffect(() => void (hasSeenNews && attempt(() => mark(id, "read"))), [hasSeenNews, row?.last_activity]);
   useEffect(() => void (wasOpen.current && !page && closeDialog()), [!page]);
 
   if (!facts) return error ? html`<${Missing} error=${error} />` : html`<${PageHeader} />`;
