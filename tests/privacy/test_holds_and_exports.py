@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.privacy.looking import messages, not_found, summarized
+from tests.privacy.looking import messages, not_found, stored, summarized
 from tests.system import said, unique
 from turnkeep import Forbidden, Invalid, NoContentPermission, OnHold, ReasonRequired
 from turnkeep.store import subject_export
@@ -26,6 +26,24 @@ async def test_a_hold_refuses_every_erasure_that_touches_it(acme, kim, lee, scop
     await acme.release(**target)
     await acme.erase(chat=chat.id)
     assert await messages(lee.chat(fork.chat_id)) == ["Fork"]
+
+
+async def test_a_held_fork_refuses_erasure_also_after_its_source_has_expired(system, clock, acme, kim, lee):
+    await acme.configure(retention=timedelta(days=30))
+    chat = await said(kim)
+    await chat.share(person="lee")
+    fork = await (await lee.chat(chat.id).fork("Fork")).result()
+    await acme.hold(chat=fork.chat_id)
+    clock.advance(timedelta(days=31))
+    await system.chats.sweep()
+    await not_found(chat.read())
+    for erased in ({"owner": "kim"}, {"chat": chat.id}):
+        with pytest.raises(OnHold):
+            await acme.erase(**erased)
+
+    await acme.release(chat=fork.chat_id)
+    await system.chats.sweep()
+    assert await stored(system, chat.id) == await stored(system, fork.chat_id) == set()
 
 
 async def test_holds_are_listed_and_audited_and_a_subjects_name_stays_content(system, acme, kim):

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, case, delete, func, select
 from turnkeep.store import purging, retention
 from turnkeep.store.records import ChatRow
 from turnkeep.store.standing import is_held, load_chat
-from turnkeep.store.tables import chats, follow_ups, inbox, keys, log, payloads, tenants
+from turnkeep.store.tables import chats, follow_ups, inbox, keys, log, payloads, tenants, turns
 from turnkeep.store.transaction import Row, Tx
 
 BATCH_ROWS = 25
@@ -42,6 +42,8 @@ def to_follow_up(tx: Tx, after: str) -> Sequence[Row]:
 def bury_if_empty(tx: Tx, chat_id: str) -> ChatRow | None:
     """An expired chat keeps its key until its last log entry has gone. Returns the chat, or None under a hold."""
     chat = _unheld(tx, chat_id)
+    if chat and chat.status == "expired" and tx.one(select(turns.c.number).where(turns.c.origin == chat_id).limit(1)):
+        return None  # a held fork has copies of its turns, and an erasure finds those only through this chat
     if chat and chat.status == "expired" and not tx.one(select(log.c.id).where(log.c.chat_id == chat_id).limit(1)):
         purging.bury(tx, chats.c.id == chat_id)
         chat.status = "erased"
