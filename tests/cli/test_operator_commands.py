@@ -62,6 +62,13 @@ async def test_tenant_settings_change_one_at_a_time(cli, acme):
     assert await cli.refusal("tenant", "chat-titles", "off", "--tenant", unique("typo")) == "not_found"
 
 
+async def test_a_log_that_is_asked_for_forever_is_not_left_to_follow_the_retention(cli, acme):
+    await cli.ok("tenant", "set", "--retention", "30d", "--log-retention", "100y")
+    assert await cli.refusal("tenant", "set", "--log-retention", "Forever") == "invalid"
+    assert (await acme.settings()).log_retention == timedelta(36500)
+    assert (await cli.json("tenant", "set", "--log-retention", "none"))["log_retention"] is None
+
+
 async def test_people_services_teams_and_identities_are_managed(cli, acme):
     await cli.ok("people", "put", "max", "--role", "operator", "--content", "--team", "a", "--team", "b")
     assert ["max", "operator", "yes", "a,", "b"] in map(str.split, (await cli.ok("people", "list")).splitlines())

@@ -7,6 +7,7 @@ import typer
 from turnkeep.cli import values
 from turnkeep.cli.command import Call, Deployment, command, group
 from turnkeep.core import limits
+from turnkeep.core.refusals import Invalid
 
 commands = group("tenant", "Create tenants, and change their settings.")
 
@@ -40,12 +41,14 @@ async def show(call: Call) -> None:
 async def set_settings(
     call: Call,
     retention: Annotated[str | None, typer.Option(help="How long turns are kept: 30d, 1y, forever.")] = None,
-    log_retention: Annotated[str | None, typer.Option(help="The same for the tool log; none follows it.")] = None,
+    log_retention: Annotated[str | None, typer.Option(help="The tool log's period; none follows that.")] = None,
     reason_readers: Annotated[
         str | None, typer.Option(metavar="operators|everyone", help="Who may read a chat on giving a reason.")
     ] = None,
 ) -> None:
     """Change a tenant's settings. Those left out stay."""
+    if log_retention is not None and log_retention.strip().lower() == "forever":
+        raise Invalid("With no period of its own the tool log follows the retention. Give `none` for that, or 100y.")
     periods = {"retention": retention, "log_retention": log_retention}
     changes: dict[str, Any] = {name: values.period(typed) for name, typed in periods.items() if typed is not None}
     if reason_readers is not None:
