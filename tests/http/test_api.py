@@ -88,6 +88,21 @@ async def test_an_idempotency_key_sends_once(system, api):
     assert await refusal(api("POST", "/chats", body | {"turn_id": "other"}, headers=key)) == (400, "invalid")
 
 
+async def test_an_idempotency_key_in_any_script_is_the_turns_id(api):
+    body = {"agent": "support", "message": "Hello"}
+    turn = await api("POST", "/chats", body, headers={"Idempotency-Key": "注文-é".encode()})
+    assert turn["id"] == "注文-é"
+    assert await api("POST", "/chats", body | {"turn_id": "注文-é"}) == turn
+
+
+async def test_a_body_that_is_not_json_or_not_sent_as_json_is_told_so(api):
+    as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
+    with pytest.raises(Problem, match="Content-Type: application/json"):
+        await api("POST", "/chats", {"agent": "support", "message": "Hello"}, headers=as_curl_sends)
+    with pytest.raises(Problem, match=r"not JSON: .* at character 19"):
+        await api("POST", "/chats", '{"agent": "support"')
+
+
 async def test_the_largest_message_fits_however_it_is_escaped(http, api):
     message = "say " + "\x01" * (MIB - 4)
     turn = await api("POST", "/chats", json.dumps({"agent": "support", "message": message}))

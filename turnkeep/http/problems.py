@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,6 +24,14 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | No
     return Response(json.dumps(body), status, headers, MEDIA_TYPE)
 
 
+def _described(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"The body is not JSON: {fault['ctx']['error'].removesuffix(' at')} at character {fault['loc'][-1]}."
+    if isinstance(fault.get("input"), bytes):  # FastAPI parses a body only if it is declared as JSON
+        return "Send the body with `Content-Type: application/json`."
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+
+
 async def as_problem(request: Request, error: Exception) -> Response:
     match error:
         case Refused():
@@ -32,8 +41,7 @@ async def as_problem(request: Request, error: Exception) -> Response:
         case HTTPException(status_code=status):
             return problem(status, _CODES.get(status, HTTPStatus(status).name.lower()), error.detail, error.headers)
         case RequestValidationError():  # its own form repeats the input
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            return problem(Invalid.status, Invalid.code, "; ".join(faults))
+            return problem(Invalid.status, Invalid.code, "; ".join(map(_described, error.errors()[:5])))
         case TurnkeepError():
             logger.error("A request failed", exc_info=error)
     return problem(500, "internal", "The server failed. Its log says where.")

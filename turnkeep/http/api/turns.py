@@ -1,6 +1,7 @@
 """Sending, following and stopping turns."""
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
@@ -36,6 +37,8 @@ class Sending(Body):
     def options(self, key: str | None) -> dict[str, Any]:
         """The fields are named as the client's arguments are."""
         key = key and key.removeprefix('"').removesuffix('"')  # the header's standard form is quoted
+        with suppress(UnicodeError):
+            key = key and key.encode("latin-1").decode()  # Starlette reads every header as Latin-1
         if key is not None and self.turn_id not in (None, key):
             raise Invalid("The Idempotency-Key is the turn's ID, and `turn_id` differs from it. Give one of them.")
         return dict(self) | {"turn_id": self.turn_id if key is None else key}
