@@ -8,7 +8,7 @@ demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
 
 test: $(VENV)/.for-tests
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 bench: $(VENV)/.for-bench
 	$(BIN)/python -m benchmarks $(PARTS)

@@ -4,6 +4,7 @@
 For other agents, a clock or a database of one's own: `async with running(new_settings(), app) as system`.
 """
 
+import gc
 import os
 from dataclasses import replace
 
@@ -21,6 +22,13 @@ from turnkeep.testing import turnkeep  # noqa: F401
 os.environ.update(PYDANTIC_AI_NO_BANNER="1", OPENAI_AGENTS_DISABLE_TRACING="1")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+LONGEST_FILES = {"test_history.py", "test_chaos.py", "test_end_to_end.py", "test_long_chats.py"}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)  # so that no process is left working alone
+    gc.freeze()  # as a worker does: the SDKs' objects last for ever
 
 
 @pytest.fixture(scope="session")
