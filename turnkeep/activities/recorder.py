@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from turnkeep.core.catalog import Catalog
@@ -27,12 +28,34 @@ async def persistently(write: Callable[[], Awaitable[Result]]) -> Result:
             await asyncio.sleep(_RETRY_SECONDS)
 
 
+class Batches:
+    """One write for all of a worker's streaming turns. A slow database stretches the pause between them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._due: set[StoreRecorder] = set()
+        self._writing: asyncio.Task[None] | None = None
+
+    def add(self, recorder: "StoreRecorder") -> None:
+        self._due.add(recorder)
+        self._writing = self._writing or asyncio.create_task(self._keep_writing())
+
+    async def _keep_writing(self) -> None:
+        while self._due:
+            await asyncio.sleep(BATCH_SECONDS)
+            due, self._due, batch, stored = self._due, set(), asyncio.Future[set[str]](), set[str]()
+            if taken := [each for recorder in due if (each := recorder.write_with(batch))]:
+                with suppress(Exception):  # each turn then writes its own, and meets its own error
+                    stored = await self._store.write(attempts.save_together, taken)
+            batch.set_result(stored)
+        self._writing = None
+
+
 class StoreRecorder:
-    def __init__(self, store: Store, claim: Claim, catalog: Catalog) -> None:
-        self._store, self._claim, self._catalog = store, claim, catalog
+    def __init__(self, store: Store, claim: Claim, catalog: Catalog, batches: Batches) -> None:
+        self._store, self._claim, self._catalog, self._batches = store, claim, catalog, batches
         self._loop = asyncio.get_running_loop()
         self._pending, self._offset = Progress(), len(claim.events)
-        self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Task[None] | None = None
         self._closed = False
         self.has_spoken = asyncio.Event()
@@ -81,8 +104,6 @@ class StoreRecorder:
     async def close(self) -> Progress:
         """Stop writing, and hand back what is not stored yet."""
         self._closed = True
-        if self._timer:
-            self._timer.cancel()
         if self._writing:
             await self._writing
         return self._pending
@@ -93,20 +114,23 @@ class StoreRecorder:
             self._writing.cancel()
 
     def _write_soon(self) -> None:
-        if self._timer is None and not self._closed:
-            self._timer = self._loop.call_later(BATCH_SECONDS, self._write_now)
+        self._batches.add(self)
 
     def _write_now(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-        if self._pending and not (self._writing or self._closed or self.broken.done()):
-            progress, self._pending = self._pending, Progress()
-            self._writing = self._loop.create_task(self._write(progress))
+        self.write_with(None)
 
-    async def _write(self, progress: Progress) -> None:
+    def write_with(self, batch: "asyncio.Future[set[str]] | None") -> tuple[Claim, Progress] | None:
+        """Start storing what is pending. A shared batch is tried first, and tells which chats it stored."""
+        if not self._pending or self._writing or self._closed or self.broken.done():
+            return None
+        progress, self._pending = self._pending, Progress()
+        self._writing = self._loop.create_task(self._write(progress, batch))
+        return self._claim, progress
+
+    async def _write(self, progress: Progress, batch: "asyncio.Future[set[str]] | None") -> None:
         try:
-            await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))
+            if not (batch and self._claim.turn.chat_id in await asyncio.shield(batch)):
+                await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))
         except Exception as error:
             self._break(error)
         self._writing = None

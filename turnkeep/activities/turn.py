@@ -10,7 +10,7 @@ from temporalio import activity
 
 from turnkeep.activities import side_requests
 from turnkeep.activities.admit import current_chat
-from turnkeep.activities.recorder import StoreRecorder, persistently
+from turnkeep.activities.recorder import Batches, StoreRecorder, persistently
 from turnkeep.agents.answer import Answer, TurnFailed
 from turnkeep.agents.roster import Registered
 from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
@@ -56,6 +56,7 @@ def _heartbeats() -> Iterator[None]:
 class Turns:
     def __init__(self, store: Store, agents: Mapping[str, Registered], catalog: Catalog) -> None:
         self._store, self._agents, self._catalog = store, agents, catalog
+        self._batches = Batches(store)
         self.titling: set[asyncio.Task[None]] = set()
         """Title requests, which may outlast their turns."""
 
@@ -76,16 +77,15 @@ class Turns:
             claim = await self._store.write(attempts.claim, chat_id, work, history_of)
             if isinstance(claim, Snapshot):
                 return claim
-            return await _Attempt(self._store, claim, self._agents[claim.turn.agent], self._catalog).run(
-                watch, self.titling
-            )
+            recorder = StoreRecorder(self._store, claim, self._catalog, self._batches)
+            return await _Attempt(self._store, claim, self._agents[claim.turn.agent], recorder).run(watch, self.titling)
         return await self._store.read(commands.snapshot, chat_id)
 
 
 class _Attempt:
-    def __init__(self, store: Store, claim: Claim, agent: Registered, catalog: Catalog) -> None:
+    def __init__(self, store: Store, claim: Claim, agent: Registered, recorder: StoreRecorder) -> None:
         self._store, self._claim, self._agent = store, claim, agent
-        self._recorder = StoreRecorder(store, claim, catalog)
+        self._recorder = recorder
         context = TurnContext(
             tenant=claim.tenant.name,
             chat_id=claim.chat.id,

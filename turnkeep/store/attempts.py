@@ -29,6 +29,11 @@ _THIS_CHAT = chats.c.id == bindparam("chat")
 _CLAIM = UpdateFrom(chats, ("epoch", "attempts"), _THIS_CHAT)
 _EPOCH = select(chats.c.epoch).where(_THIS_CHAT, chats.c.epoch == bindparam("epoch"))
 _HOLD_EPOCH = _EPOCH.with_for_update(read=True)
+_FREE_EPOCHS = (
+    select(chats.c.id, chats.c.epoch)
+    .where(chats.c.id.in_(bindparam("chats", expanding=True)))
+    .with_for_update(read=True, skip_locked=True)
+)
 _SET_COVERS = UpdateFrom(turns_table, ("summary_covers",), *turns.NUMBERED)
 
 
@@ -125,20 +130,31 @@ def check(tx: Tx, claimed: Claim, *, hold: bool = False) -> None:
         raise Superseded
 
 
-def _write(tx: Tx, turn: TurnRow, progress: Progress) -> None:
-    if progress.events:
-        stream.append(tx, turn.chat_id, turn.number, progress.events)
-        tx.topics.add(text_topic(turn.chat_id))
-    if progress.steps:
-        stream.write_steps(tx, turn.chat_id, turn.number, progress.steps)
-    if progress.calls:
-        log.write(tx, turn, progress.calls.values())
+def _write(tx: Tx, *written: tuple[Claim, Progress]) -> None:
+    stream.append(tx, [(claimed.turn, event) for claimed, progress in written for event in progress.events])
+    for claimed, progress in written:
+        if progress.events:
+            tx.topics.add(text_topic(claimed.chat.id))
+        if progress.steps:
+            stream.write_steps(tx, claimed.chat.id, claimed.turn.number, progress.steps)
+        if progress.calls:
+            log.write(tx, claimed.turn, progress.calls.values())
+
+
+@brief
+def save_together(tx: Tx, written: Sequence[tuple[Claim, Progress]]) -> set[str]:
+    """Returns the chats that were written. One that is locked or superseded is left out, and holds up no other."""
+    epochs = {row[0]: row[1] for row in tx.all(_FREE_EPOCHS, chats=[claimed.chat.id for claimed, _ in written])}
+    _write(tx, *(each for each in written if epochs.get(each[0].chat.id) == each[0].chat.epoch))
+    # A superseded attempt may share its chat with its successor: then both write for themselves too.
+    stale = {claimed.chat.id for claimed, _ in written if epochs.get(claimed.chat.id) != claimed.chat.epoch}
+    return epochs.keys() - stale
 
 
 @brief
 def save_progress(tx: Tx, claimed: Claim, progress: Progress) -> None:
     check(tx, claimed, hold=True)
-    _write(tx, claimed.turn, progress)
+    _write(tx, (claimed, progress))
 
 
 def save_summary(tx: Tx, claimed: Claim, summary: Summary) -> None:
@@ -158,7 +174,7 @@ def _locked(tx: Tx, claimed: Claim) -> tuple[TenantRow, ChatRow]:
 @brief
 def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
-    _write(tx, claimed.turn, Progress(progress.events, {}, progress.calls))  # the journal ends with the turn
+    _write(tx, (claimed, Progress(progress.events, {}, progress.calls)))  # the journal ends with the turn
     lifecycle.end_current(tx, tenant, chat, ending)
     lifecycle.save(tx, chat)
     return chat.snapshot(tenant)
@@ -167,7 +183,7 @@ def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapsh
 @brief
 def suspend(tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait]) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
-    _write(tx, claimed.turn, progress)
+    _write(tx, (claimed, progress))
     requests.wait(tx, chat, claimed.turn, waits)
     return chat.snapshot(tenant)
 

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, select
 from turnkeep.core.journal import Step
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import Event
-from turnkeep.store.records import turn_field
+from turnkeep.store.records import TurnRow, turn_field
 from turnkeep.store.tables import chunks, journal
 from turnkeep.store.transaction import Tx
 
@@ -24,11 +24,13 @@ _DROP_JOURNAL = delete(journal).where(*_OF_TURN)
 _event, _step = msgspec.json.Decoder(Event), msgspec.msgpack.Decoder(Step)
 
 
-def append(tx: Tx, chat_id: str, number: int, new: Sequence[Event]) -> None:
+def append(tx: Tx, new: Sequence[tuple[TurnRow, Event]]) -> None:
     """Events carry their offsets, so writing them twice changes nothing."""
-    key = tx.key(chat_id)
-    sealed = {e.offset: key.seal(msgspec.json.encode(e), turn_field(number, f"event/{e.offset}")) for e in new}
-    tx.put(chunks, [{"chat_id": chat_id, "number": number, "position": at, "event": e} for at, e in sealed.items()])
+    rows = []
+    for turn, event in new:
+        sealed = tx.key(turn.chat_id).seal(msgspec.json.encode(event), turn_field(turn.number, f"event/{event.offset}"))
+        rows.append({"chat_id": turn.chat_id, "number": turn.number, "position": event.offset, "event": sealed})
+    tx.put(chunks, rows)
 
 
 def events(tx: Tx, chat_id: str, number: int, offset: int = 0) -> list[Event]:

@@ -21,7 +21,8 @@ from turnkeep.transport.connection import patiently
 
 logger = logging.getLogger("turnkeep")
 
-PUBLISH_SECONDS = 0.9
+PUBLISH_SECONDS = 5
+"""A list call publishes its own rows first, so this only bounds that work. Each batch costs a signal for each list."""
 _AT_ONCE = 8
 _TRIES = 5
 
