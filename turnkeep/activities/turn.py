@@ -149,6 +149,8 @@ class _Attempt:
                 task.cancel()
             if not answering.done():
                 await asyncio.wait([answering], timeout=_UNWIND_SECONDS)
+        if self._recorder.broken in done:
+            raise self._recorder.broken.result()
         if lost in done:
             lost.result()
         if answering in done:

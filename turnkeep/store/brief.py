@@ -10,12 +10,12 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine
 
-from turnkeep.store.engine import SQLITE_WAIT_SECONDS
 from turnkeep.store.transaction import Tx
 from turnkeep.store.wakeups import Wakeups
 
@@ -26,8 +26,10 @@ _GROUP_SECONDS = 0.005
 
 
 class BriefLane:
-    def __init__(self, engine: Engine, new_tx: Callable[[Connection], Tx], wakeups: Wakeups, writer: Executor) -> None:
-        self._new_tx, self._wakeups, self._writer = new_tx, wakeups, writer
+    def __init__(self, engine: Engine, new_tx: Callable[[Connection], Tx], wakeups: Wakeups) -> None:
+        self._new_tx, self._wakeups = new_tx, wakeups
+        # Its own thread: on a shared one, a commit could queue behind a writer that waits for this very commit.
+        self._committer = ThreadPoolExecutor(1, "turnkeep-commit")
         self._reading, self._writing = engine.connect(), engine.connect()
         self._writing.exec_driver_sql("PRAGMA busy_timeout = 0")  # the loop must not wait for another writer
         self._driver: sqlite3.Connection = self._writing.connection.driver_connection  # type: ignore[assignment]
@@ -48,6 +50,7 @@ class BriefLane:
     async def close(self) -> None:
         if self._draining:
             await self._draining
+        self._committer.shutdown()
         self._reading.close()
         self._writing.close()
 
@@ -59,7 +62,8 @@ class BriefLane:
                     topics = await self._commit(group)
                 self._wakeups.wake(topics)
             except Exception as error:
-                self._driver.rollback()
+                with suppress(sqlite3.Error):  # the callers must hear of the first error
+                    self._driver.rollback()
                 self._new_tx(self._writing).keyring.forget()  # it may hold a key that was never committed
                 failed = [done for done, _, _ in group] or [self._waiting.pop()[1] for _ in range(len(self._waiting))]
                 group = [(done, None, error) for done in failed]
@@ -69,7 +73,8 @@ class BriefLane:
         self._draining = None
 
     async def _commit(self, group: list[tuple["asyncio.Future[Any]", Any, Exception | None]]) -> set[str]:
-        await self._begin()
+        if not await self._begin():
+            return set()
         whole, until = self._new_tx(self._writing), time.monotonic() + _GROUP_SECONDS
         while self._waiting and (not group or time.monotonic() < until):
             (work, done), tx = self._waiting.popleft(), self._new_tx(self._writing)
@@ -82,17 +87,20 @@ class BriefLane:
                 self._driver.execute("ROLLBACK TO job")
             self._driver.execute("RELEASE job")
         self._wakeups.announce(whole)
-        await asyncio.get_running_loop().run_in_executor(self._writer, self._driver.commit)
+        await asyncio.get_running_loop().run_in_executor(self._committer, self._driver.commit)
         return whole.topics
 
-    async def _begin(self) -> None:
-        until = time.monotonic() + SQLITE_WAIT_SECONDS
-        while True:
+    async def _begin(self) -> bool:
+        """Wait for other processes' writes, for as long as any caller does."""
+        while waiting := deque(job for job in self._waiting if not job[1].cancelled()):
+            self._waiting = waiting
             try:
                 self._driver.execute("BEGIN IMMEDIATE")
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > until:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
                 await asyncio.sleep(0.001)
             else:
-                return
+                return True
+        self._waiting.clear()
+        return False

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from turnkeep.codecs.envelope import Key
 from turnkeep.codecs.keyring import Keyring
 from turnkeep.codecs.root import LocalRootKey
-from turnkeep.core.refusals import Unavailable
+from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
 from turnkeep.store import payloads, schema
@@ -35,6 +35,8 @@ _DEADLOCK = "40P01"
 def _reaching_the_database() -> Iterator[None]:
     try:
         yield
+    except TimeoutError:
+        raise Unavailable("The database is busy: another write has held it for too long.") from None
     except sqlite3.OperationalError as error:
         raise Unavailable(f"The database is out of reach: {error}") from None
     except DBAPIError as error:
@@ -57,6 +59,7 @@ class Store:
         self._begin = "BEGIN IMMEDIATE" if is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
         self._may_be_brief = is_sqlite and isinstance(root, LocalRootKey)  # a key service could block the loop
         self._lane: BriefLane | None = None
+        self._is_closed = False
 
     async def read(
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -72,15 +75,21 @@ class Store:
     ) -> Result:
         """Run `work` in one durable transaction. If it raises, nothing is changed. It may be run again."""
         with _reaching_the_database():
-            if self._lane and work in BRIEF:
-                return await self._lane.write(lambda tx: work(tx, *args, **kwargs))
-            async with self._lane.write_lock if self._lane else nullcontext():
+            if self._lane is None:
                 return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
+            async with asyncio.timeout(self._timeout) as deadline:
+                if work in BRIEF:
+                    return await self._lane.write(lambda tx: work(tx, *args, **kwargs))
+                async with self._lane.write_lock:
+                    deadline.reschedule(None)  # the wait for its turn is bounded, not the work
+                    return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
 
     def _new_tx(self, connection: Connection, kind: type[Tx] = Tx) -> Tx:
         return kind(connection, self.keyring, int(self._clock() * 1e6))
 
     async def _in_thread(self, writes: bool, work: Callable[[Tx], Result]) -> Result:
+        if self._is_closed:
+            raise Misconfigured("This client is closed. Use it and its handles inside its `async with` block.")
         threads = self._writers if writes else self._readers
         until = time.monotonic() + self._timeout
         return await self._loop.run_in_executor(threads, lambda: self._attempt(writes, work, until))
@@ -124,12 +133,13 @@ class Store:
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
         if self._may_be_brief and not self._lane:
-            self._lane = BriefLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups, self._writers)
+            self._lane = BriefLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups)
 
     async def close(self) -> None:
         await self.wakeups.close()
-        if self._lane:
-            await self._lane.close()
+        lane, self._lane, self._is_closed = self._lane, None, True
+        if lane:
+            await lane.close()
         for threads in (self._writers, self._readers):
             await asyncio.to_thread(threads.shutdown)
         self.engine.dispose()
