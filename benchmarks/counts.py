@@ -10,6 +10,7 @@ from temporalio.runtime import MetricBuffer, Runtime, TelemetryConfig
 from benchmarks import work
 from benchmarks.rig import person_in, rig, table
 from benchmarks.worker import bench_app
+from turnkeep.transport.lists import PUBLISH_SECONDS
 
 TURNS = 20
 _KINDS = {"SELECT": "SQL reads", "COMMIT": "commits"} | dict.fromkeys(("INSERT", "UPDATE", "DELETE"), "SQL writes")
@@ -29,12 +30,13 @@ async def main():
             kim = await person_in(chats)
             chat = kim.chat((await kim.start("bench", "plain")).chat_id)
             for kind in work.MODEL_SECONDS:
-                await asyncio.sleep(2)
+                await asyncio.sleep(PUBLISH_SECONDS + 1)
                 counted.clear()
                 metrics.retrieve_updates()
                 for _ in range(TURNS):
                     async for _ in (await chat.send(work.message(kind))).stream():
                         pass
+                await kim.list()  # publishes the rows that are still pending
                 for update in metrics.retrieve_updates():
                     if update.metric.name in ("temporal_request", "temporal_long_request"):
                         counted[f"`{update.attributes['operation']}`"] += update.value

@@ -20,9 +20,9 @@ from benchmarks import work
 WARM_UP_TURNS = 2
 
 
-async def history_of(client, queue):
+async def history_of(client, queue, settle):
     """Events and bytes in every run of every workflow on the queue."""
-    await asyncio.sleep(1.5)  # for the visibility index, and the last list rows
+    await asyncio.sleep(1.5 + settle)  # the visibility index lags
     events = []
     for workflow_id in {run.id async for run in client.list_workflows(f"TaskQueue = '{queue}'")}:
         run_id = None
@@ -45,7 +45,8 @@ async def talk(send, chat, kind, turns, timings):
 
 
 async def main(options):
-    async with importlib.import_module(f"benchmarks.contestants.{options.name}").contestant(options) as (client, send):
+    module = importlib.import_module(f"benchmarks.contestants.{options.name}")
+    async with module.contestant(options) as (client, send):
         if options.role == "worker":
             gc.freeze()
             print("ready", flush=True)
@@ -56,7 +57,7 @@ async def main(options):
         timings, began, cpu = [], time.perf_counter(), time.process_time()
         await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
         wall, cpu = time.perf_counter() - began, time.process_time() - cpu
-        events, size = await history_of(client, options.queue)
+        events, size = await history_of(client, options.queue, getattr(module, "SETTLE_SECONDS", 0))
         firsts, wholes = zip(*timings, strict=True)
         figures = {
             "turns_per_s": len(timings) / wall,

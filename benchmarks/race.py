@@ -3,6 +3,7 @@
 import asyncio
 import json
 import statistics
+from collections import deque
 
 from benchmarks.rig import process, rig, table
 
@@ -45,10 +46,12 @@ async def main():
     for work, chats, turns, apart, reported in RACES:
         heats = {label: [] for label, (name, _) in CONTESTANTS.items() if name != "floor" or work == "plain"}
         async with rig() as servers:  # a new server for each race, since a full one is slower
-            for _ in range(HEATS):
-                for label, results in heats.items():
+            for number in range(HEATS):
+                labels = deque(heats)
+                labels.rotate(2 * number)  # so that nobody always has the emptiest server
+                for label in labels:
                     name, database = CONTESTANTS[label]
-                    results.append(await heat(servers.settings(database), name, work, chats, turns, apart))
+                    heats[label].append(await heat(servers.settings(database), name, work, chats, turns, apart))
         for figure, words in reported.items():
             middle = {label: statistics.median(each[figure] for each in results) for label, results in heats.items()}
             rows.append([f"{words}: `{work}`, {chats} x {turns}", *(middle.get(label, "") for label in CONTESTANTS)])

@@ -4,6 +4,10 @@ from contextlib import asynccontextmanager
 
 from benchmarks.worker import bench_app
 from turnkeep import Chats, Settings
+from turnkeep.transport.lists import PUBLISH_SECONDS
+
+SETTLE_SECONDS = PUBLISH_SECONDS
+"""Its history is counted once the last list rows are published."""
 
 
 @asynccontextmanager
