@@ -17,11 +17,11 @@ from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import wire
 from turnkeep.core.catalog import Catalog, input_for
+from turnkeep.core.journal import spent_on
 from turnkeep.core.limits import KIB
 from turnkeep.core.refusals import Unavailable
 from turnkeep.core.stream import Event, reasoning_of, text_of
 from turnkeep.core.text import clean, cut
-from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, window
 from turnkeep.core.wire import Snapshot, Work
 from turnkeep.ops.metrics import Stretch
@@ -105,7 +105,7 @@ class _Attempt:
             steps=claim.steps,
             replies=claim.replies,
             budget=agent.budget,
-            usage=sum((step.usage or Usage() for step in claim.steps.values()), Usage()),
+            usage=spent_on(claim.steps.values()),
         )
 
     async def run(self, watch: Watch, titling: set[asyncio.Task[None]]) -> Snapshot:

@@ -1,5 +1,6 @@
 """What a running turn writes down: finished steps, log entries and what it waits for."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
 
@@ -16,6 +17,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
     value: bytes
     said: str = ""
     usage: Usage | None = None
+
+
+def spent_on(steps: Iterable[Step]) -> Usage:
+    return sum((step.usage for step in steps if step.usage), Usage())
 
 
 class Call(Struct, frozen=True, omit_defaults=True):

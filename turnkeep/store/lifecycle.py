@@ -8,6 +8,7 @@ from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
 
 from turnkeep.core import access, titles
+from turnkeep.core.journal import spent_on
 from turnkeep.core.refusals import Corrupt, Refused
 from turnkeep.core.stream import reasoning_of, text_of
 from turnkeep.core.usage import Usage
@@ -142,7 +143,7 @@ def cut_short(tx: Tx, tenant: TenantRow, chat: ChatRow, error: str = "") -> None
     except Corrupt as corrupt:
         error = error or str(corrupt)
     with suppress(Corrupt):
-        usage = sum((step.usage or Usage() for step in stream.steps(tx, chat.id, chat.current).values()), usage)
+        usage = spent_on(stream.steps(tx, chat.id, chat.current).values())
     if events and events[-1].type in ("text", "reasoning"):
         usage += Usage(requests=1, cost=None)  # a request that is cut off is billed, but reports nothing
     answer = "" if error else text_of(events)
