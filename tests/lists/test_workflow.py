@@ -69,6 +69,25 @@ async def test_a_deleted_team_list_is_rebuilt_once_for_all_who_ask(system, acme)
     assert await signals_in_run(workflow) == 1
 
 
+async def test_a_caller_who_hears_late_that_a_list_was_lost_does_not_rebuild_it_again(system, acme, kim, monkeypatch):
+    [chat] = await seed_chats(system.chats, acme, "kim", 1)
+    assert await listed(kim) == [chat.id]
+    workflow = await list_workflow(system, acme, "kim")
+    await workflow.terminate()
+    feed, rebuilt_meanwhile = system.chats.backend.lists, []
+    query = feed._query
+
+    async def slow_query(*args):
+        found = await query(*args)
+        monkeypatch.undo()
+        rebuilt_meanwhile.extend(await listed(kim))
+        return found
+
+    monkeypatch.setattr(feed, "_query", slow_query)
+    assert await listed(kim) == rebuilt_meanwhile == [chat.id]
+    assert await signals_in_run(workflow) == 1
+
+
 async def test_a_late_signal_from_before_continue_as_new_brings_no_removed_chat_back(system, acme, kim):
     [chat] = await seed_chats(system.chats, acme, "kim", 1)
     workflow = await list_workflow(system, acme, "kim")

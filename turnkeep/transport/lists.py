@@ -96,15 +96,19 @@ class ListFeed:
     async def page(self, list_id: str, query: Query) -> list[Place]:
         """A list that is new, or was lost, is built from the store first."""
         for _ in range(_TRIES):
-            found = await self._ask(list_id, query)
-            if found and found.whole:
+            if found := await self._ask_whole(list_id, query):
                 return found.places
             lock = self._rebuilding.setdefault(list_id, asyncio.Lock())
             is_first = not lock.locked()
             async with lock:  # a whole team may be asking: one rebuilds, and the rest wait
-                if is_first:
+                # It asks again, since another's rebuild may have ended while the first answer was on its way.
+                if is_first and not await self._ask_whole(list_id, Query(1)):
                     await self.rebuild(list_id)
         raise Unavailable("The chat list could not be rebuilt. Try again.")
+
+    async def _ask_whole(self, list_id: str, query: Query) -> Found | None:
+        found = await self._ask(list_id, query)
+        return found if found and found.whole else None
 
     async def _query(self, list_id: str, query: Query) -> Found | None:
         handle = self._temporal.get_workflow_handle(wire.list_workflow(list_id))
