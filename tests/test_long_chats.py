@@ -5,9 +5,12 @@ import pytest
 from tests.system import answer, said, unique
 from turnkeep import AlreadyExists
 from turnkeep.core import wire
+from turnkeep.workflows import conversation
 
 
-async def test_a_turn_costs_temporal_the_same_at_turn_200_as_at_turn_2_over_several_runs(sqlite_system):
+async def test_a_turn_costs_temporal_the_same_at_turn_200_as_at_turn_2_over_several_runs(sqlite_system, monkeypatch):
+    # A turn takes 12 events, or 9 when its end shares a workflow task with the next send. Either way makes three runs.
+    monkeypatch.setattr(conversation, "RUN_EVENTS", 900)
     system, first = sqlite_system, unique("first")
     kim = (await system.tenant()).as_person("kim")
     chat = await said(kim, first, turn_id="one")
