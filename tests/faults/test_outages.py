@@ -1,22 +1,32 @@
 """What a caller gets while a part is down, and that the chat is whole afterwards."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 import pytest
 
 from tests.scripted import prompts_in
-from tests.system import answer, running, said
+from tests.system import Clock, answer, eventually, running, said
 from turnkeep import Chats, Unavailable
 
 BOUND = 20
 """Far above the callers' timeout of half a second, and below the default: a call that takes this long hangs."""
 
 
-def impatient(settings):
-    # With a clock of its own, it shares no connections with the worker.
-    return Chats.connect(replace(settings, timeout=0.5, clock=lambda: settings.clock()))
+def impatient(settings, **changes):
+    """It stays patient with a database that this process has open already, since it shares those connections."""
+    return Chats.connect(replace(settings, timeout=0.5, **changes))
+
+
+async def once_available(step):
+    """For an impatient caller's set-up, which a busy machine can make it give up on. It must be safe to repeat."""
+
+    async def attempt():
+        with suppress(Unavailable):
+            return await step()
+
+    return await eventually(attempt)
 
 
 async def is_unavailable(call, cause):
@@ -38,7 +48,7 @@ async def system(cluster):
 
 async def test_with_temporal_down_a_send_fails_clearly_and_a_read_works(cluster, system, acme, kim):
     chat = await said(kim, "One")
-    async with impatient(system.settings) as chats:
+    async with Chats.connect(system.settings) as chats:  # it has yet to connect, and is turned away at once
         caller = chats.tenant(acme.name).as_person("kim")
         await cluster.kill_temporal()
         try:
@@ -74,9 +84,15 @@ async def test_with_the_database_down_a_call_fails_clearly_and_a_running_turn_la
 async def test_with_the_database_frozen_calls_give_up_and_the_client_closes(cluster, system, acme, kim):
     chat = await said(kim, "One")
     async with AsyncExitStack() as stack:
-        chats = await stack.enter_async_context(impatient(system.settings))
-        seen = chats.tenant(acme.name).as_person("kim").chat(chat.id)
-        await seen.turn((await seen.facts()).latest_turn).result()  # it now listens for wake-ups, too
+
+        async def connect():
+            # With a clock of its own, it shares no connections with the worker.
+            chats = await stack.enter_async_context(impatient(system.settings, clock=Clock()))
+            seen = chats.tenant(acme.name).as_person("kim").chat(chat.id)
+            await seen.turn((await seen.facts()).latest_turn).result()  # it now listens for wake-ups, too
+            return seen
+
+        seen = await once_available(connect)
         with cluster.frozen_postgres():
             sends = (seen.send("Two", turn_id="two") for _ in range(50))  # more than there are connections
             await asyncio.gather(*(is_unavailable(send, "database") for send in sends))
@@ -90,11 +106,11 @@ async def test_with_no_worker_an_update_fails_clearly_and_a_signal_waits(cluster
     async with running(settings := cluster.new_settings()) as before:
         acme = await before.tenant()
         chat_id = (await said(acme.as_person("kim"), "One")).id
-    async with impatient(settings) as chats:
+    async with Chats.connect(settings), impatient(settings) as chats:
         kim = chats.tenant(acme.name).as_person("kim")
         await is_unavailable(kim.chat(chat_id).send("Two", turn_id="two"), "No worker answered")
-        await kim.by_signal.chat(chat_id).send("Two", turn_id="two")
-        three = await kim.by_signal.chat(chat_id).send("Three", turn_id="three")
+        await once_available(lambda: kim.by_signal.chat(chat_id).send("Two", turn_id="two"))
+        three = await once_available(lambda: kim.by_signal.chat(chat_id).send("Three", turn_id="three"))
         await is_unavailable(three.result(), "check that a worker runs")
     async with running(settings) as after:
         chat = after.chats.tenant(acme.name).as_person("kim").chat(chat_id)

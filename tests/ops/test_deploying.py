@@ -50,7 +50,7 @@ async def started(settings, *arguments):
     env = os.environ | environment(settings) | {"TURNKEEP_MONITOR_ADDRESS": str(port)}
     process = await asyncio.create_subprocess_exec(sys.executable, *arguments, env=env, stderr=-1)
     try:
-        async with httpx2.AsyncClient(trust_env=False) as http:
+        async with httpx2.AsyncClient(trust_env=False, timeout=60) as http:
             made = Process(process, http, port)
             await made.readiness_is(200)
             yield made

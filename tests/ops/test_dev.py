@@ -21,7 +21,8 @@ async def test_dev_gives_temporal_ui_a_codec_that_shows_facts_alone(tmp_path, mo
         printed = (await dev.stdout.readuntil(b"Ready.")).decode()
         ui = re.search(r"Temporal UI +(\S+)", printed)[1]
         url, kims_token = re.search(r"kim +(\S+)/#token=(\S+)", printed).groups()
-        async with Chats.connect() as chats, httpx2.AsyncClient(headers={"Origin": ui}, trust_env=False) as http:
+        http = httpx2.AsyncClient(headers={"Origin": ui}, trust_env=False, timeout=60)
+        async with Chats.connect() as chats, http:
             chat = await said(chats.tenant("acme").as_person("kim"), "my secret")
             codec = CodecServer(System(chats.backend.settings, chats, None), http)
             payloads = await codec.sealed(chat)

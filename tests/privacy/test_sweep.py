@@ -1,5 +1,6 @@
 import logging
 import socket
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -27,7 +28,12 @@ async def test_workers_share_one_schedule_that_sweeps_at_the_interval_last_set(s
     async with running(settings) as system:
         schedule = system.temporal.get_schedule_handle(wire.SWEEP_PREFIX + settings.task_queue)
         chat = await said((await system.tenant(retention=timedelta(days=1))).as_person("kim"))
-        assert (await schedule.describe()).schedule.spec.intervals[0].every == timedelta(minutes=10)
+
+        async def created():
+            with suppress(RPCError):  # a worker does it in the background
+                return await schedule.describe()
+
+        assert (await eventually(created)).schedule.spec.intervals[0].every == timedelta(minutes=10)
     settings.clock.advance(TWO_DAYS)
     async with running(replace(settings, sweep_seconds=1)) as system:
 
@@ -79,13 +85,13 @@ async def test_a_reservation_that_no_turn_took_up_is_dropped_after_a_day(system,
 
 async def test_a_large_first_message_that_waits_for_a_worker_outlasts_sweeps(settings_on):
     settings, message = settings_on("sqlite", clock=Clock()), "say " + "x" * 100_000
-    async with Chats.connect(replace(settings, timeout=0.5)) as chats:
+    async with Chats.connect(settings) as chats, Chats.connect(replace(settings, timeout=0.5)) as impatient:
         acme = chats.tenant("acme")
         await acme.configure()
         await acme.put_person("kim", content=True)
         turn = await acme.as_person("kim").by_signal.start("support", message)
         settings.clock.advance(TWO_DAYS)
-        swept = await chats.sweep()
+        swept = await impatient.sweep()  # it shares the first client's store, and so gives up on Temporal alone
         assert (swept.chats, swept.payloads, swept.postponed >= 2) == (0, 0, True)
     async with running(settings) as system:
         assert (await system.chats.sweep()).payloads == 1

@@ -22,14 +22,14 @@ path "transit/decrypt/turnkeep" { capabilities = ["update"] }
 @pytest.fixture(scope="module")
 def vault(tmp_path_factory):
     """A client with the root token. The transit keys are `turnkeep` and `other`."""
-    address = f"{LOOPBACK}:{free_port()}"
     command = [program("vault"), "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root"]
+    address = f"{LOOPBACK}:{free_port()}"  # after any download, during which the port could be taken
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with (
         child_process(
             [*command, f"-dev-listen-address={address}"], env={"HOME": str(tmp_path_factory.mktemp("vault"))}, **quiet
         ),
-        httpx2.Client(base_url=f"http://{address}", headers={"X-Vault-Token": "root"}) as client,
+        httpx2.Client(base_url=f"http://{address}", headers={"X-Vault-Token": "root"}, timeout=60) as client,
     ):
         for attempt in Retrying(wait=wait_fixed(0.05), stop=stop_after_delay(60), reraise=True):
             with attempt:
