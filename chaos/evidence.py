@@ -1,6 +1,7 @@
 """Everything that the checks look at, gathered once the faults are over."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -135,8 +136,13 @@ async def _places(cluster: Cluster, chats: Chats) -> dict[str, tuple[bool, bool]
     }
 
 
-async def gather(cluster: Cluster, chats: Chats, scripts: list[Script], ledger: Ledger) -> Evidence:
-    left, tenant = await unfinished(cluster, chats), chats.tenant(TENANT)
+async def gather(
+    cluster: Cluster, chats: Chats, scripts: list[Script], ledger: Ledger, settle_seconds: float = 45
+) -> Evidence:
+    """It first waits for the cluster to come to rest."""
+    until, tenant = time.monotonic() + settle_seconds, chats.tenant(TENANT)
+    while (left := await unfinished(cluster, chats)) and time.monotonic() < until:
+        await asyncio.sleep(0.5)
     return Evidence(
         ledger=ledger,
         stories=await _each(lambda script: _story(chats, script, ledger.chat_ids[script.name]), scripts),

@@ -1,15 +1,12 @@
-"""One run: the load and the faults together, and then a wait for the cluster to come to rest."""
+"""One run: the load and the faults together."""
 
 import asyncio
-import time
 
-from chaos import evidence, plan
+from chaos import plan
 from chaos.cluster import Cluster
 from chaos.faults import Faults
 from chaos.load import Ledger, Load
 from turnkeep import Chats
-
-_SETTLE_SECONDS = 45
 
 
 async def storm(cluster: Cluster, chats: Chats, seed: int, size: plan.Size) -> tuple[list[plan.Script], Ledger]:
@@ -25,7 +22,4 @@ async def storm(cluster: Cluster, chats: Chats, seed: int, size: plan.Size) -> t
         stuck = [turn for turn, events in ledger.streams.items() if not (events and events[-1].type == "end")]
         raise TimeoutError(f"{len(ledger.accepted)} of {total} commands were taken. Stuck turns: {stuck}") from None
     await chats.sweep()  # for chats that were terminated after their last signal, and have no reader to revive them
-    until = time.monotonic() + _SETTLE_SECONDS
-    while await evidence.unfinished(cluster, chats) and time.monotonic() < until:
-        await asyncio.sleep(0.5)
     return scripts, ledger

@@ -17,6 +17,9 @@ from turnkeep.core.listing import Batch, Change
 from turnkeep.store import tables
 from turnkeep.store.records import turn_field
 
+LEAK = witness.MARKER * 2
+"""Twice, since the end of a page in a server's file may split one."""
+
 
 @pytest.fixture(scope="module")
 async def run(cluster):
@@ -25,7 +28,8 @@ async def run(cluster):
         scripts, ledger = await storm(cluster, chats, 1, plan.SHORT)
         clean = await evidence.gather(cluster, chats, scripts, ledger)
         await plant_faults(cluster, chats, clean)
-        yield SimpleNamespace(clean=clean, planted=await evidence.gather(cluster, chats, scripts, ledger))
+        planted = await evidence.gather(cluster, chats, scripts, ledger, settle_seconds=0)
+        yield SimpleNamespace(clean=clean, planted=planted)
 
 
 async def plant_faults(cluster, chats, found):
@@ -41,7 +45,7 @@ async def plant_faults(cluster, chats, found):
         rewrite(tx, first.page.turns[0], first.page.turns[0].answer.replace("nothing", "a-later-turn"))
         rewrite(tx, second.page.turns[0], second.page.turns[0].answer + " and more")
         tx.run(update(tables.turns).where(tables.turns.c.id == third.page.turns[0].id).values(ended_at=None))
-        tx.insert(tables.catalogs, task_queue="leak", entries=witness.MARKER)
+        tx.insert(tables.catalogs, task_queue="leak", entries=LEAK)
 
     await store.write(in_the_store)
     tool_run = next(deed for deed in found.deeds if deed.kind == "seen")
@@ -49,8 +53,9 @@ async def plant_faults(cluster, chats, found):
 
     owner = chats.tenant(plan.TENANT).as_person(fourth.script.owner)
     its_list = temporal.get_workflow_handle(wire.list_workflow(await list_id(chats, owner)))
+    # A signal's name is not sealed. It goes first: rows may start a new run, which a search would find only later.
+    await its_list.signal(LEAK)
     await its_list.signal(wire.ROWS_SIGNAL, Batch([Change((False, 0, fourth.page.id, 10**6), None)]))
-    await its_list.signal(witness.MARKER)  # a signal's name is not sealed
     (cluster.folder / "worker-0.log").write_text(witness.MARKER)
 
 
