@@ -1,4 +1,4 @@
-"""Runs store functions in transactions, off the event loop."""
+"""Runs store functions in transactions: brief ones in their database's lane, and the rest in threads."""
 
 import asyncio
 import sqlite3
@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from turnkeep.codecs.envelope import Key
@@ -19,9 +19,10 @@ from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
 from turnkeep.store import payloads, schema
-from turnkeep.store.brief import BriefLane
 from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
+from turnkeep.store.postgres_lane import PostgresLane
 from turnkeep.store.prepared import PreparedTx
+from turnkeep.store.sqlite_lane import SqliteLane
 from turnkeep.store.transaction import BRIEF, Tx
 from turnkeep.store.wakeups import Wakeups
 
@@ -57,8 +58,8 @@ class Store:
         is_sqlite = url.drivername == "sqlite"
         self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
         self._begin = "BEGIN IMMEDIATE" if is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        self._may_be_brief = is_sqlite and isinstance(root, LocalRootKey)  # a key service could block the loop
-        self._lane: BriefLane | None = None
+        self._may_be_brief = isinstance(root, LocalRootKey)  # a key service could block the loop
+        self._lane: SqliteLane | PostgresLane | None = None
         self._is_closed = False
 
     async def read(
@@ -66,52 +67,56 @@ class Store:
     ) -> Result:
         """Run `work`, which changes nothing. Each of its statements sees what was committed before it."""
         with _reaching_the_database():
-            if self._lane and work in BRIEF:
+            if isinstance(self._lane, SqliteLane) and work in BRIEF:
                 return self._lane.read(lambda tx: work(tx, *args, **kwargs))
-            return await self._in_thread(False, lambda tx: work(tx, *args, **kwargs))
+            return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=False, is_brief=work in BRIEF)
 
     async def write(
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Run `work` in one durable transaction. If it raises, nothing is changed. It may be run again."""
         with _reaching_the_database():
-            if self._lane is None:
-                return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
+            if not isinstance(self._lane, SqliteLane):
+                return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=True, is_brief=work in BRIEF)
             async with asyncio.timeout(self._timeout) as deadline:
                 if work in BRIEF:
                     return await self._lane.write(lambda tx: work(tx, *args, **kwargs))
                 async with self._lane.write_lock:
                     deadline.reschedule(None)  # the wait for its turn is bounded, not the work
-                    return await self._in_thread(True, lambda tx: work(tx, *args, **kwargs))
+                    return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=True, is_brief=False)
 
-    def _new_tx(self, connection: Connection, kind: type[Tx] = Tx) -> Tx:
+    def _new_tx(self, connection: Connection, kind: type[Tx]) -> Tx:
         return kind(connection, self.keyring, int(self._clock() * 1e6))
 
-    async def _in_thread(self, writes: bool, work: Callable[[Tx], Result]) -> Result:
+    async def _alone(self, work: Callable[[Tx], Result], *, writes: bool, is_brief: bool) -> Result:
+        """On a connection of its own."""
         if self._is_closed:
             raise Misconfigured("This client is closed. Use it and its handles inside its `async with` block.")
-        threads = self._writers if writes else self._readers
-        until = time.monotonic() + self._timeout
-        return await self._loop.run_in_executor(threads, lambda: self._attempt(writes, work, until))
+        attempt = partial(self._attempt, work, writes, time.monotonic() + self._timeout)
+        if is_brief and isinstance(self._lane, PostgresLane):
+            return await self._lane.run(partial(attempt, self._lane.engine, PreparedTx))
+        return await self._loop.run_in_executor(self._writers if writes else self._readers, attempt, self.engine, Tx)
 
-    def _attempt(self, writes: bool, work: Callable[[Tx], Result], until: float, tries: int = 3) -> Result:
+    def _attempt(
+        self, work: Callable[[Tx], Result], writes: bool, until: float, engine: Engine, kind: type[Tx], tries: int = 3
+    ) -> Result:
         if time.monotonic() > until:
             raise Unavailable(f"The database is out of reach, or too busy: no answer in {self._timeout:g} seconds.")
         committing = False
         try:
-            with self.engine.connect() as connection:
-                tx = self._new_tx(connection)
+            with engine.connect() as connection:
+                tx = self._new_tx(connection, kind)
                 if not writes:
                     return work(tx)
-                connection.exec_driver_sql(self._begin)
+                tx.control(self._begin)
                 result = work(tx)
                 self.wakeups.announce(tx)
                 committing = True
-                connection.exec_driver_sql("COMMIT")
+                tx.control("COMMIT")
         except DBAPIError as error:
             deadlocked = getattr(error.orig, "sqlstate", None) == _DEADLOCK
             if tries > 1 and (deadlocked or (error.connection_invalidated and not committing)):
-                return self._attempt(writes, work, until, tries - 1)
+                return self._attempt(work, writes, until, engine, kind, tries - 1)
             raise
         if tx.topics:
             self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)
@@ -133,7 +138,12 @@ class Store:
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
         if self._may_be_brief and not self._lane:
-            self._lane = BriefLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups)
+            self._lane = self._new_lane()
+
+    def _new_lane(self) -> SqliteLane | PostgresLane:
+        if self.engine.dialect.name == "sqlite":
+            return SqliteLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups)
+        return PostgresLane(self.engine.url, self._timeout)
 
     async def close(self) -> None:
         await self.wakeups.close()

@@ -57,7 +57,7 @@ def make_engine(url: URL, *, create: bool = False, timeout: float | None = None)
     postgres.check_options(url.query)
     if timeout:
         event.listen(engine, "do_connect", partial(postgres.connect, timeout))
-    event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRES_SESSION))
+    event.listen(engine, "connect", lambda connection, _: connection.cursor().execute(_POSTGRES_SESSION))
     return engine
 
 

@@ -1,29 +1,46 @@
-"""A PostgreSQL connection that gives up on a silent server."""
+"""PostgreSQL connections that give up on a silent server.
+
+A frozen server's kernel still acknowledges packets, so neither TCP nor the server's own time-outs notice.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
+from sqlalchemy import Dialect
 
 from turnkeep.core.refusals import Misconfigured
 
 
-class ImpatientConnection(psycopg.Connection[Any]):
-    """A frozen server's kernel still acknowledges packets, so neither TCP nor the server's own time-outs notice."""
+@contextmanager
+def _closing_if_silent(connection: "_Connection | _AsyncConnection") -> Iterator[None]:
+    try:
+        yield
+    except psycopg.OperationalError:
+        if connection.pgconn.transaction_status != TransactionStatus.ACTIVE:
+            raise
+        connection.pgconn.finish()
+        raise psycopg.OperationalError(f"a statement got no answer within {connection.seconds} seconds") from None
 
+
+class _Connection(psycopg.Connection[Any]):
     seconds: float | None = None
 
     def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
-        try:
+        with _closing_if_silent(self):
             return super().wait(gen, interval, timeout or self.seconds)
-        except psycopg.OperationalError:
-            if self.pgconn.transaction_status != TransactionStatus.ACTIVE:
-                raise
-            self.close()
-            raise psycopg.OperationalError(f"a statement got no answer within {self.seconds} seconds") from None
+
+
+class _AsyncConnection(psycopg.AsyncConnection[Any]):
+    seconds: float | None = None
+
+    async def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
+        with _closing_if_silent(self):
+            return await super().wait(gen, interval, timeout or self.seconds)
 
 
 def check_options(names: Iterable[str]) -> None:
@@ -32,9 +49,12 @@ def check_options(names: Iterable[str]) -> None:
         raise Misconfigured(f"PostgreSQL has no connection option {min(unknown)!r}. Remove it from the database's URL.")
 
 
-def connect(seconds: float, _dialect: object, _record: object, args: Any, options: Any) -> ImpatientConnection:
+def connect(seconds: float, dialect: Dialect, _record: object, args: Any, options: Any) -> Any:
     """For SQLAlchemy's `do_connect` event, once given the seconds."""
-    patience = min(float(options["connect_timeout"]), seconds)
-    connection = ImpatientConnection.connect(*args, **options | {"connect_timeout": math.ceil(patience)})
-    connection.seconds = seconds
+    options = options | {"connect_timeout": math.ceil(min(float(options["connect_timeout"]), seconds))}
+    if dialect.is_async:
+        connection: Any = dialect.connect(*args, **options, async_creator_fn=_AsyncConnection.connect)
+    else:
+        connection = _Connection.connect(*args, **options)
+    dialect.get_driver_connection(connection).seconds = seconds
     return connection

@@ -35,7 +35,7 @@ def _insert(dialect: str, table: Table, unique: tuple[str, ...] | None, replace:
 
 
 def brief(work: Work) -> Work:
-    """Marks a store function whose time is small and bounded, so that SQLite may run it on the event loop."""
+    """Marks a store function whose time is small and bounded, so that it may run on the event loop."""
     BRIEF.add(work)
     return work
 
@@ -46,6 +46,10 @@ class Tx:
         self.dialect = connection.dialect.name
         self.topics: set[str] = set()
         """Whoever watches one of these is woken after the commit."""
+
+    def control(self, sql: str) -> None:
+        """Begin or commit."""
+        self.connection.exec_driver_sql(sql)
 
     def run(self, statement: Executable, /, **values: Any) -> int:
         """Returns the number of rows that changed."""

@@ -25,7 +25,7 @@ _Job = tuple[Callable[[Tx], Any], "asyncio.Future[Any]"]
 _GROUP_SECONDS = 0.005
 
 
-class BriefLane:
+class SqliteLane:
     def __init__(self, engine: Engine, new_tx: Callable[[Connection], Tx], wakeups: Wakeups) -> None:
         self._new_tx, self._wakeups = new_tx, wakeups
         # Its own thread: on a shared one, a commit could queue behind a writer that waits for this very commit.
