@@ -6,6 +6,7 @@ from datetime import timedelta
 import httpx2
 import pytest
 from google.protobuf import json_format
+from sqlalchemy.util import await_
 from temporalio.api.common.v1 import Payloads, WorkflowType
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -14,12 +15,13 @@ from temporalio.api.workflowservice.v1 import SignalWithStartWorkflowExecutionRe
 from tests.privacy.looking import last_request, messages, not_found, rows, status, stored, summarized
 from tests.system import answer, eventually, running, said, unique
 from turnkeep import Chats, Forbidden, Invalid, NotFound
+from turnkeep.client import sender
 from turnkeep.codecs.envelope import key_id_of
 from turnkeep.codecs.keyring import KeyDestroyed, Keyring
 from turnkeep.codecs.payloads import is_sealed
 from turnkeep.core import wire
 from turnkeep.http.app import create_app
-from turnkeep.store import erasure, purging
+from turnkeep.store import erasure, purging, subjects
 
 
 def sealed_in(message):
@@ -243,6 +245,35 @@ async def test_the_sweep_finishes_an_erasure_whose_caller_died(system, acme, kim
     await eventually(lambda: status(system, wire.ERASURE_PREFIX + receipt.id))
 
 
+async def test_a_fork_that_an_erasure_overtakes_is_not_found(clocked_postgres, monkeypatch):
+    acme, loop = await clocked_postgres.tenant(), asyncio.get_running_loop()
+    chat, name_of = await said(acme.as_person("kim"), data_subject="customer-7"), subjects.name_of
+
+    def after_the_erasure(tx, chat_row):
+        monkeypatch.undo()
+        await_(loop.create_task(acme.erase(subject="customer-7")))  # the fork has seen the chat alive
+        return name_of(tx, chat_row)
+
+    monkeypatch.setattr(subjects, "name_of", after_the_erasure)
+    await not_found(chat.fork("Wren"))
+
+
+async def test_a_reader_who_dawdles_does_not_start_an_erased_chat_again(sqlite_system, monkeypatch):
+    monkeypatch.setattr(sender, "_REVIVE_SECONDS", 0)
+    acme, gate = await sqlite_system.tenant(), unique("gate")
+    turn = await acme.as_person("kim").start("support", f"hold {gate}")
+    await anext(events := turn.stream())
+    await acme.erase(chat=turn.chat_id)
+    workflow_id = wire.chat_workflow(turn.chat_id)
+
+    async def is_gone():
+        return await status(sqlite_system, workflow_id) is None
+
+    await eventually(is_gone)
+    await not_found(anext(events))
+    assert await is_gone()
+
+
 async def test_an_erasure_misses_no_start_fork_or_rotation_that_races_with_it(clocked_postgres):
     system = clocked_postgres
     acme = await system.tenant()
@@ -272,5 +303,5 @@ async def test_an_erasure_misses_no_start_fork_or_rotation_that_races_with_it(cl
     [tenant] = await rows(system, "tenants", name=acme.name)
     alive = [key for key in await rows(system, "keys", tenant_id=tenant.id) if key.wrapped]
     assert {key.parent_id for key in alive} <= {None, *(key.id for key in alive)}
-    subjects = await rows(system, "subjects", tenant_id=tenant.id)
-    assert {key.id for key in alive if key.kind == "subject"} == {subject.key_id for subject in subjects}
+    known = await rows(system, "subjects", tenant_id=tenant.id)
+    assert {key.id for key in alive if key.kind == "subject"} == {subject.key_id for subject in known}

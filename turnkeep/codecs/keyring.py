@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.codecs.root import RootKey
-from turnkeep.core.refusals import TurnkeepError
+from turnkeep.core.refusals import NotFound, TurnkeepError
 
 CACHED_KEYS, CACHED_SECONDS = 10_000, 30
 
@@ -17,8 +17,8 @@ class KeyUnknown(TurnkeepError):
     """The store has never heard of this key."""
 
 
-class KeyDestroyed(TurnkeepError):
-    """The key was there, and has been erased."""
+class KeyDestroyed(NotFound):
+    """The key was there, and has been erased. A call that overlaps an erasure is refused with this."""
 
 
 class KeyRecord(Struct, frozen=True):
@@ -74,5 +74,5 @@ def _alive(key_id: str, record: KeyRecord | None) -> KeyRecord:
     if record is None:
         raise KeyUnknown(f"The database has no key {key_id}. Is this the database that the other processes use?")
     if record.wrapped is None:
-        raise KeyDestroyed(f"The key {key_id} has been destroyed.")
+        raise KeyDestroyed("What you asked for has been erased, or has expired. Check its ID.")
     return record

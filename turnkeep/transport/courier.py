@@ -19,7 +19,7 @@ from turnkeep.core import wire
 from turnkeep.core.commands import Command, Outcome, SomeCommand, Turn, checked
 from turnkeep.core.refusals import no_such_chat
 from turnkeep.settings import Settings
-from turnkeep.store import forks, inbox, opening
+from turnkeep.store import forks, inbox, leftovers, opening
 from turnkeep.store.database import Store
 from turnkeep.transport.connection import patiently
 
@@ -83,8 +83,9 @@ class Courier:
         await self._start_workflow(self._start(command.chat) | signal)
 
     async def revive(self, chat_id: str) -> None:
-        """Start the workflow if it was terminated. If it runs, this leaves no trace."""
-        await self._start_workflow(self._start(chat_id))
+        """Start the workflow if it was terminated. If it runs, or the chat is erased, this leaves no trace."""
+        if not await self._store.read(leftovers.destroyed_among, [chat_id]):
+            await self._start_workflow(self._start(chat_id))
 
     async def _start_workflow(self, options: dict[str, Any]) -> None:
         await patiently(lambda: self._temporal.start_workflow(wire.CONVERSATION, **options), self._settings.timeout)
