@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from tests.privacy.looking import messages, not_found, stored, summarized
-from tests.system import said, unique
-from turnkeep import Forbidden, Invalid, NoContentPermission, OnHold, ReasonRequired
-from turnkeep.store import subject_export
+from tests.system import running, said, unique
+from turnkeep import Chats, Forbidden, Invalid, NoContentPermission, OnHold, ReasonRequired
+from turnkeep.store import inbox, subject_export
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,27 @@ async def test_an_export_has_all_that_is_held_about_a_subject_and_nothing_else(s
     assert [(read.reader, read.reason) for read in (await chat.reads()).rows] == [("ada", "Request 12")]
     [audited] = (await acme.audit(event="subject.exported")).rows
     assert (audited.actor, audited.reason) == ("ada", "Request 12")
+
+
+async def test_an_export_has_the_signals_that_wait_for_a_worker(new_settings):
+    async with running(settings := new_settings()) as system:
+        acme = await system.tenant()
+        chat_id = (await said(acme.as_person("kim"), "Answered", data_subject="customer-7")).id
+    async with Chats.connect(settings) as chats:
+        acme, waiting = chats.tenant(acme.name), [f"Waiting {n}" for n in range(inbox.BATCH_ROWS + 1)]
+        kim = acme.as_person("kim").by_signal
+        for text in waiting:
+            await kim.chat(chat_id).send(text)
+        opening = await kim.start("support", "Opening", data_subject="customer-7")
+        await kim.start("support", "Wren", data_subject="customer-8")
+        records = [record async for record in acme.export_subject("customer-7", reason="Asked")]
+
+    def signalled(chat_id):
+        return [record.data["text"] for record in records if (record.kind, record.chat_id) == ("signal", chat_id)]
+
+    assert (signalled(chat_id), signalled(opening.chat_id)) == (waiting, ["Opening"])
+    assert [record.data["expired"] for record in records if record.kind == "chat"] == [False, False]
+    assert "Wren" not in repr(records)
 
 
 async def test_an_export_leaves_out_what_is_too_old_and_has_a_log_that_outlived_it(system, clock, acme, kim):

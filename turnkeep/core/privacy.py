@@ -30,7 +30,7 @@ class Hold(Struct, frozen=True, kw_only=True):
 class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
-    kind: Literal["chat", "turn", "pin", "summary", "request", "log", "audit"]
+    kind: Literal["chat", "turn", "pin", "summary", "request", "log", "audit", "signal"]
     chat_id: str
     data: Any
 

@@ -16,7 +16,12 @@ from turnkeep.store.transaction import Tx, brief
 BATCH_ROWS = 20
 
 _IN_CHAT = inbox.c.chat_id == bindparam("chat")
-_OLDEST = select(inbox.c.id, inbox.c.kind, inbox.c.command).where(_IN_CHAT).order_by(inbox.c.id).limit(BATCH_ROWS)
+_OLDEST = (
+    select(inbox.c.id, inbox.c.kind, inbox.c.command)
+    .where(_IN_CHAT, inbox.c.id > bindparam("after"))
+    .order_by(inbox.c.id)
+    .limit(BATCH_ROWS)
+)
 _CLEAR = delete(inbox).where(_IN_CHAT, inbox.c.id == bindparam("row"))
 
 
@@ -28,10 +33,10 @@ def put(tx: Tx, command: Command) -> None:
 
 
 @brief
-def oldest(tx: Tx, chat_id: str) -> list[tuple[int, str, bytes]]:
+def oldest(tx: Tx, chat_id: str, after: int = 0) -> list[tuple[int, str, bytes]]:
     """Each row's ID, its command's kind, and the command as it was sent: empty if it no longer opens."""
     found = []
-    for row_id, kind, sealed in tx.all(_OLDEST, chat=chat_id):
+    for row_id, kind, sealed in tx.all(_OLDEST, chat=chat_id, after=after):
         sent = b""
         with suppress(Corrupt, KeyDestroyed):
             sent = tx.key(chat_id).open(sealed, "inbox")

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from turnkeep.core import access, cursors
 from turnkeep.core.commands import Actor
@@ -14,13 +14,14 @@ from turnkeep.core.privacy import Exported
 from turnkeep.core.refusals import Corrupt, ReasonRequired
 from turnkeep.core.stream import text_of
 from turnkeep.core.views import Page, moment
-from turnkeep.store import audit, holds, leftovers, log, pins, reading, requests, stream, tables, turns
+from turnkeep.store import audit, holds, inbox, leftovers, log, pins, reading, requests, stream, tables, turns
 from turnkeep.store.records import TurnRow, turn_field
 from turnkeep.store.standing import Standing, stand
 from turnkeep.store.tables import chats, summaries
 from turnkeep.store.transaction import Tx
 
 _PAGE_ROWS = 20  # a turn or a log entry may be megabytes
+_HAS_SIGNAL = exists().where(tables.inbox.c.chat_id == chats.c.id)
 
 Section = Callable[[Tx, Standing, str, str | None], Page[Exported]]
 
@@ -36,16 +37,19 @@ def begin(tx: Tx, actor: Actor, name: str, reason: str | None) -> str:
 
 
 def chats_after(tx: Tx, subject_id: str, after: str) -> list[str]:
-    about = select(chats.c.id).where(chats.c.subject_id == subject_id, chats.c.status.in_(("live", "expired")))
+    is_kept = chats.c.status.in_(("live", "expired")) | ((chats.c.status == "reserved") & _HAS_SIGNAL)
+    about = select(chats.c.id).where(chats.c.subject_id == subject_id, is_kept)
     return [row[0] for row in leftovers.batch_after(tx, about, after)]
 
 
 def _admitted(tx: Tx, actor: Actor, chat_id: str) -> Standing | None:
-    """None once neither a turn nor a log entry of the chat may be read."""
+    """None once no turn, log entry or signal of the chat may be read."""
     by = stand(tx, actor, chat_id).require(access.EXPORT_SUBJECT)
     if by.found is None or by.found.status == "erased":
         return None
-    return by if by.is_live or by.found.last_turn_at >= log.oldest_entry(tx, by, chat_id) else None
+    if by.is_live or by.found.status == "reserved":
+        return by
+    return by if by.found.last_turn_at >= log.oldest_entry(tx, by, chat_id) else None
 
 
 def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None) -> None:
@@ -63,7 +67,7 @@ def _heading(tx: Tx, by: Standing, chat_id: str, _: str | None) -> Page[Exported
     title = reading.opened(tx.key(chat_id), chat.title, "title") if by.is_live and chat.title_at >= by.oldest else None
     facts = {"agent": chat.agent, "owner": chat.owner, "title": title, "created_at": moment(chat.created_at)}
     pinned = [Exported("pin", chat_id, pin) for pin in pins.of_chat(tx, chat_id, by.oldest)]
-    return Page([Exported("chat", chat_id, facts | {"expired": not by.is_live}), *pinned])
+    return Page([Exported("chat", chat_id, facts | {"expired": chat.turns > 0 and not by.is_live}), *pinned])
 
 
 def _numbered(tx: Tx, query: Any, number: Any, cursor: str | None) -> Page[Any]:
@@ -90,6 +94,12 @@ def _turns(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Expor
     return Page(records, found.cursor)
 
 
+def _signals(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Exported]:
+    rows = inbox.oldest(tx, chat_id, cursors.decode(cursor, cursors.Whole) or 0)
+    records = [Exported("signal", chat_id, msgspec.json.decode(sent)) for _, _, sent in rows if sent]
+    return Page(records, cursors.encode(rows[-1][0]) if len(rows) == inbox.BATCH_ROWS else None)
+
+
 def _summaries(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Exported]:
     query = select(summaries).where(summaries.c.chat_id == chat_id, summaries.c.oldest_at >= by.oldest)
     found = _numbered(tx, query, summaries.c.through, cursor)
@@ -108,4 +118,5 @@ def _reads(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Expor
     return Page([Exported("audit", chat_id, record) for record in found.rows], found.cursor)
 
 
-SECTIONS: tuple[Section, ...] = _heading, _turns, _summaries, _log, _reads
+SECTIONS: tuple[Section, ...] = _heading, _signals, _turns, _summaries, _log, _reads
+"""Signals come before turns, so that one which is admitted meanwhile is not missed."""
