@@ -18,6 +18,9 @@ def free_port(wanted: int | None = None) -> int:
     """The wanted loopback port if nothing listens on it, or any free one if none is wanted."""
     try:
         with socket.create_server((LOOPBACK, wanted or 0)) as probe:
+            # A connection that the probe's side closes first lingers, and keeps the port from whoever asks for any.
+            with socket.create_connection(probe.getsockname()):
+                probe.accept()[0].close()
             return int(probe.getsockname()[1])
     except (OSError, OverflowError):
         raise Misconfigured(f"Port {wanted} is in use or not allowed. Stop what uses it, or choose another.") from None
