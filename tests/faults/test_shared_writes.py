@@ -3,11 +3,12 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from tests.system import answer, running, said, unique
-from turnkeep import History, Misconfigured, Unavailable
+from turnkeep import Chats, History, Misconfigured, Unavailable
 from turnkeep.core.stream import Event
 from turnkeep.core.wire import Work
 from turnkeep.store import attempts, stream
@@ -15,8 +16,9 @@ from turnkeep.store.attempts import Progress
 
 
 async def test_a_held_sqlite_file_gives_every_waiting_caller_an_error_and_then_works_again(settings_on):
-    settings = settings_on("sqlite", timeout=3)
-    async with running(settings) as system:
+    settings = settings_on("sqlite")
+    # The first to open the store gives it its timeout, and the worker's client is as patient as ever with Temporal.
+    async with Chats.connect(replace(settings, timeout=3)), running(settings) as system:
         acme = await system.tenant()
         kim = acme.as_person("kim")
         with closing(sqlite3.connect(settings.database_url.removeprefix("sqlite:///"), timeout=30)) as other:

@@ -21,7 +21,8 @@ async def system(new_settings, size, monkeypatch, caplog):
         monkeypatch.setattr(chat_list, "RUN_SIGNALS", 2)
     async with running(new_settings()) as system:
         yield system
-    assert "TMPRL1101" not in caplog.text, "a workflow task ran into Temporal's deadlock limit"
+    logged = " ".join(record.getMessage() for record in caplog.get_records("call"))
+    assert "TMPRL1101" not in logged, "a workflow task ran into Temporal's deadlock limit"
 
 
 async def run_of(workflow):

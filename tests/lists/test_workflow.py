@@ -1,6 +1,8 @@
 """What happens to the workflow behind a list, and what it gives away."""
 
 import asyncio
+from contextlib import AsyncExitStack
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import delete
@@ -16,8 +18,18 @@ from turnkeep.core import wire
 from turnkeep.core.listing import Batch, Query
 from turnkeep.store import outbox, tables
 from turnkeep.transport.connection import patiently
+from turnkeep.transport.lists import ListFeed
 from turnkeep.worker import App
 from turnkeep.workflows import chat_list
+
+
+@pytest.fixture(scope="module")
+async def system(settings_on):
+    """Only list calls publish rows here, so that signals can be counted."""
+    async with AsyncExitStack() as stack:
+        with patch.object(ListFeed, "keep_publishing"):
+            started = await stack.enter_async_context(running(settings_on("sqlite")))
+        yield started
 
 
 async def signals_in_run(workflow):
@@ -99,9 +111,10 @@ async def test_a_late_signal_from_before_continue_as_new_brings_no_removed_chat_
     assert await listed(kim) == []
 
 
-async def test_workers_publish_rows_that_nobody_has_asked_for(system, acme, kim):
+async def test_workers_publish_rows_that_nobody_has_asked_for(sqlite_system):
+    kim = (acme := await sqlite_system.tenant()).as_person("kim")
     assert await listed(kim) == []
-    chat, workflow = await said(kim), await list_workflow(system, acme, "kim")
+    chat, workflow = await said(kim), await list_workflow(sqlite_system, acme, "kim")
 
     async def is_published():
         return chat.id.encode() in (await workflow.query(wire.PAGE_QUERY, Query(20))).payload.data
