@@ -29,6 +29,8 @@ class Reply:
     status: int = 200
     ending: str = "finish"
     """Or, after the text: `hang` until the client leaves, `drop` the connection, or end the body `early`."""
+    last_words: Sequence[str] = ()
+    """Data to send in place of a proper ending."""
 
     @property
     def chunks(self):
@@ -201,6 +203,8 @@ class FakeProvider:
             )
             for event in start + (end if reply.ending == "finish" else []):
                 send(f"data: {json.dumps(event)}\n\n".encode())
+            for data in reply.last_words:
+                send(f"data: {data}\n\n".encode())
         if reply.ending == "hang":
             self.hanging.set()
             with suppress(ConnectionError):

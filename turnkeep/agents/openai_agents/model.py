@@ -11,6 +11,7 @@ from agents import ItemHelpers, Model, ModelBehaviorError, ModelResponse, ModelS
 from agents import Usage as SdkUsage
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseUsage
 
+from turnkeep.agents.endings import CUT_OFF, requiring_an_ending
 from turnkeep.agents.inputs import as_text
 from turnkeep.agents.pacing import Pace
 from turnkeep.agents.prices import UNMEASURED, priced
@@ -60,7 +61,7 @@ async def _streamed(model: Model, request: Request, run: Run | None) -> Reply:
             elif event.type == "error":
                 raise ModelBehaviorError(f"The model's stream reported an error: {event.message}")
     if end is None:
-        raise ModelBehaviorError("The model's stream ended before its response did.")
+        raise ModelBehaviorError(CUT_OFF)
     if end.type != "response.completed":
         raise ModelBehaviorError(f"The model did not finish: {end.response.error or end.response.incomplete_details}")
     return end.response.output or items, end.response.usage
@@ -69,7 +70,8 @@ async def _streamed(model: Model, request: Request, run: Run | None) -> Reply:
 async def reply_of(model: Model, request: Request, run: Run | None) -> Reply:
     before = run.text if run else ""
     try:
-        output, usage = await _streamed(model, request, run)
+        with requiring_an_ending():
+            output, usage = await _streamed(model, request, run)
     except NotImplementedError:
         response = await model.get_response(**request)
         output, usage = response.output, response.usage

@@ -24,6 +24,7 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from turnkeep.agents.endings import CUT_OFF, requiring_an_ending
 from turnkeep.agents.pacing import Pace
 from turnkeep.agents.run import Run, current_scope
 from turnkeep.core.usage import Usage
@@ -50,7 +51,7 @@ def _cannot_stream(error: Exception) -> bool:
 
 
 def _was_cut_off(response: ModelResponse) -> bool:
-    """OpenAI always gives a finish reason. Some servers that imitate it never do, so for them its lack says nothing."""
+    """OpenAI always gives a finish reason. Some servers that imitate it end in other ways: see `endings`."""
     if response.state == "incomplete":
         return response.finish_reason is None
     has_reason = (response.provider_details or {}).keys() & {"finish_reason", "refusal"}
@@ -68,6 +69,7 @@ async def respond(
     """The model's whole response. The provider keeps no copy of the exchange unless the settings ask for one."""
     settings = cast(ModelSettings, {"openai_store": False, **(model.settings or {}), **(settings or {})})
     async with AsyncExitStack() as stack:
+        stack.enter_context(requiring_an_ending())
         try:
             stream = await stack.enter_async_context(model.request_stream(messages, settings, parameters))
         except (NotImplementedError, AssertionError) as error:
@@ -86,7 +88,7 @@ async def respond(
             elif isinstance(event, PartStartEvent):
                 show(event.part)
     if _was_cut_off(response := stream.get()):
-        raise UnexpectedModelBehavior("The model's stream ended before its response did.")
+        raise UnexpectedModelBehavior(CUT_OFF)
     return response
 
 
