@@ -1,5 +1,7 @@
+import re
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from sqlalchemy import text
@@ -7,6 +9,7 @@ from sqlalchemy import text
 from tests.access.helpers import every_row, on_both_databases, refusal
 from tests.system import Clock, running, said
 from turnkeep import Chats
+from turnkeep.core.refusals import Invalid
 
 
 async def test_each_way_of_reading_content_is_recorded_and_facts_and_lists_are_not(acme, kim, lee):
@@ -77,6 +80,15 @@ async def test_the_log_is_filtered_by_chat_and_event(acme, kim):
     assert await found(chat=second.id, event="conversation.view") == [(second.id, "view")]
     for bad in ({"since": datetime(2030, 1, 1)}, {"until": date(2030, 1, 1)}, {"cursor": "junk"}, {"chat": " "}):
         assert await refusal(acme.audit(**bad)) == "invalid"
+
+
+async def test_an_unknown_event_is_refused_with_those_that_exist(acme):
+    with pytest.raises(Invalid) as refused:
+        await acme.audit(event="conversation.veiw")
+    named = str(refused.value).removesuffix(".").partition(": ")[2].split(", ")
+    manual = (Path(__file__).parents[2] / "docs/access.md").read_text().partition("| event | recorded for |")[2]
+    cells = [row.split("|")[1] for row in manual.partition("\n\n")[0].splitlines()[2:]]
+    assert sorted(named) == sorted(re.findall("`(.+?)`", "".join(cells)))
 
 
 @on_both_databases

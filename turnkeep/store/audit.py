@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, Final, Literal, get_args
 
 import msgspec
 from sqlalchemy import select, tuple_
@@ -19,11 +19,34 @@ from turnkeep.store.standing import Standing, in_scope, stand
 from turnkeep.store.tables import audit
 from turnkeep.store.transaction import Row, Tx
 
-VIEW, PRIVATE_VIEW = "conversation.view", "conversation.view.private"
+Event = Literal[
+    "conversation.view",
+    "conversation.view.private",
+    "conversation.shared",
+    "conversation.unshared",
+    "request.decided",
+    "event.sent",
+    "member.changed",
+    "member.removed",
+    "team.created",
+    "team.removed",
+    "identity.mapped",
+    "identity.unmapped",
+    "token.created",
+    "token.revoked",
+    "tenant.configured",
+    "erasure",
+    "hold.placed",
+    "hold.released",
+    "subject.exported",
+    "key.rotated",
+]
+VIEW: Final = "conversation.view"
+PRIVATE_VIEW: Final = "conversation.view.private"
 
 
 def record(
-    tx: Tx, by: Standing, event: str, /, *, reason: str | None = None, subject_id: str | None = None, **facts: Any
+    tx: Tx, by: Standing, event: Event, /, *, reason: str | None = None, subject_id: str | None = None, **facts: Any
 ) -> None:
     """Add a record about the chat in `by`, if it has one. A reason goes with its data subject, if there is one."""
     chat, sealed = by.found, None
@@ -66,8 +89,8 @@ def page(
 ) -> Page[AuditRecord]:
     if not all(bound is None or (isinstance(bound, datetime) and bound.tzinfo) for bound in (since, until)):
         raise Invalid("A time must be a date and time with its time zone. Give one, such as UTC.")
+    wanted = [audit.c.event == limits.choice("event", event, get_args(Event))] if event else []
     by = stand(tx, actor).require(access.ADMINISTER)
-    wanted = [audit.c.event == limits.name("event", event).lower()] if event else []
     wanted += [audit.c.at >= microseconds(since)] if since else []
     wanted += [audit.c.at < microseconds(until)] if until else []
     return newest(tx, by, wanted, limit, cursor, limits.chat_id(chat_id) if chat_id else None)

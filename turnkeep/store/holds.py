@@ -65,7 +65,7 @@ def release(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason:
     _audit(tx, by, "hold.released", scope, target_id, reason)
 
 
-def _audit(tx: Tx, by: Standing, event: str, scope: str, target_id: str, reason: str | None) -> None:
+def _audit(tx: Tx, by: Standing, event: audit.Event, scope: str, target_id: str, reason: str | None) -> None:
     subject_id = target_id if scope == "subject" else None
     audit.record(tx, by, event, reason=reason, subject_id=subject_id, scope=scope, target=target_id)
 

@@ -140,7 +140,7 @@ def map_identity(tx: Tx, actor: Actor, provider: str, user_id: str, person: str 
         tx.put(identities, [{"tenant_id": by.tenant.id, **identity, "person_id": member.id}], replace=("person_id",))
     elif not tx.run(delete(identities).filter_by(tenant_id=by.tenant.id, **identity)):
         raise NotFound("That identity is mapped to nobody. Check the provider and the user ID.")
-    event = "identity.mapped" if member else "identity.unmapped"
+    event: audit.Event = "identity.mapped" if member else "identity.unmapped"
     audit.record(
         tx, by, event, provider=identity["provider"], user_id=identity["user_id"], person=member and member.name
     )
