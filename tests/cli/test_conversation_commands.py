@@ -102,6 +102,7 @@ async def test_a_read_with_a_reason_is_audited_as_through_the_cli(cli, as_kim, k
     assert (await cli.json(*private, "--until", "yesterday"))["rows"] == []
     assert "Ticket 9" in await as_kim.ok("conversation", "reads", chat)
     assert await as_kim.refusal("audit") == "forbidden"
+    assert await cli.refusal("audit", "--event", "conversation.veiw") == "invalid"
 
 
 async def test_a_busy_chat_refuses_queues_and_stops(as_kim, system):
@@ -200,6 +201,20 @@ async def test_users_text_cannot_command_the_terminal(as_kim, kim):
         assert "[bold red]x[/] :smile:" in shown, arguments
         assert not set(shown) & set("\x1b\x07\x9b\u202e"), arguments
     assert (await as_kim.json("conversation", "get", chat.id))["turns"][1]["message"] == HOSTILE
+
+
+async def test_a_carriage_return_is_spelt_out_unless_it_is_part_of_a_line_end(as_kim, kim):
+    chat = await said(kim)
+    assert await as_kim.ok("conversation", "send", chat.id, "say a\rb\r\nc\r") == "a\\rb\nc\\r\n"
+    assert (await as_kim.ok("conversation", "get", chat.id)).endswith("  a\\rb\n  c\\r\n")
+
+
+def test_a_line_end_may_be_split_between_two_pieces_of_a_stream(capsys):
+    printer = AnswerPrinter(Output())
+    for piece in ("a\r", "\nb\r", "c\n", "\r", "\r"):
+        printer.show(Event("text", piece))
+    printer.show(Event("end"))
+    assert capsys.readouterr().out == "a\nb\\rc\n\\r\\r\n"
 
 
 def test_after_a_rewind_the_answer_is_shown_again_whole(capsys):

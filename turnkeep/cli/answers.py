@@ -22,6 +22,7 @@ class AnswerPrinter:
         self._out = out
         self._events: list[Event] = []
         self._mid_line = False
+        self._held = ""  # a carriage return, until the next piece shows whether it begins a line end
 
     def show(self, event: Event) -> None:
         if self._out.json:
@@ -41,12 +42,14 @@ class AnswerPrinter:
 
     def _write(self, text: str) -> None:
         if text:
-            self._out.write(text)
+            self._out.write(self._held + text.removesuffix("\r"))
+            self._held = "\r" if text.endswith("\r") else ""
             self._mid_line = not text.endswith("\n")
 
     def end_line(self) -> None:
         if self._mid_line:
-            self._write("\n")
+            self._out.write(self._held, end="\n")
+            self._held, self._mid_line = "", False
 
     def remark(self, text: str) -> None:
         self.end_line()

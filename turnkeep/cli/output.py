@@ -17,8 +17,8 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def harmless(text: str) -> str:
-    """The text with its control characters spelt out. It works letter by letter, so it suits pieces of a stream."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+    """The text with its control characters spelt out. CR LF is a line end, so give both letters at once."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def as_json(value: object, *, indent: int | None = 2) -> str:
@@ -70,9 +70,9 @@ class Output:
         self._stdout = Console(width=None if self.is_terminal else 100_000)
         self._stderr = Console(stderr=True)
 
-    def write(self, text: str) -> None:
-        """Text as it stands, with no line end added."""
-        sys.stdout.write(harmless(text))
+    def write(self, text: str, end: str = "") -> None:
+        """Text as it stands: not wrapped, and with its tabs."""
+        sys.stdout.write(harmless(text) + end)
         sys.stdout.flush()
 
     def line(self, text: str = "", style: str = "") -> None:
@@ -82,7 +82,7 @@ class Output:
         """Someone's words, indented so that no line of them can pass for a heading."""
         self.line(heading, style)
         if text:
-            self.write("".join(f"  {line}\n" for line in text.split("\n")))
+            self.write("".join(f"  {line}\n" for line in harmless(text).split("\n")))
 
     def lines(self, *values: object) -> Text:
         """One cell of several values: in a terminal, each on a line of its own."""

@@ -195,7 +195,7 @@ async def _show_answer(call: Call, turn: "Turn", streams: bool) -> None:
         if call.out.json:
             call.out.data(result)
         elif result.answer:
-            call.out.write(result.answer + "\n")
+            call.out.write(result.answer, end="\n")
     if await answers.explain_end(call, turn):
         raise typer.Exit(TURN_FAILED)
     if facts.handed_over_to:
