@@ -10,14 +10,21 @@ from tests.access.table import table_app
 from tests.http.identity_provider import identity_provider
 from tests.scripted import Script
 from tests.system import Clock, running
+from turnkeep import ask
 from turnkeep.http.app import create_app
 from turnkeep.http.server import serving
+
+
+async def curious(message):
+    return await ask(message)
 
 
 @pytest.fixture(scope="package")
 async def system(settings_on):
     script = Script()
-    async with running(settings_on("sqlite", clock=Clock()), table_app(script), script) as system:
+    app = table_app(script)
+    app.add(curious)
+    async with running(settings_on("sqlite", clock=Clock()), app, script) as system:
         yield system
 
 

@@ -65,6 +65,10 @@ class ChatFacts(Struct, frozen=True, kw_only=True):
     owner: str | None
     state: ChatState
     turn_count: int
+    turns_gone: int
+    """How many of those have expired, or were copied from a chat that is now erased."""
+    titled_at: datetime | None
+    """The time from which the title ages. None once it has expired."""
     queued: int
     latest_turn: str
     waits: tuple[str, ...]

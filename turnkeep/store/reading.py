@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.core import access, cursors, limits
@@ -34,6 +34,14 @@ _NEWEST = (
     .order_by(tables.turns.c.number.desc())
     .limit(bindparam("rows"))
 )
+
+_FIRST_KEPT = (
+    select(tables.turns.c.number)
+    .where(turns.IN_CHAT, tables.turns.c.created_at >= bindparam("oldest"))
+    .order_by(tables.turns.c.number)
+    .limit(1)
+)
+_COUNT_FROM = select(func.count()).where(turns.IN_CHAT, tables.turns.c.number >= bindparam("first"))
 
 
 class Reader(Struct, frozen=True):
@@ -69,7 +77,14 @@ def state_for(caller: Caller, state: ChatState, waits: str) -> ChatState:
     return "waiting_for_you" if any(r is access.DECIDE and not access.refusal(r, caller) for r in rules) else state
 
 
-def _facts(by: Standing) -> ChatFacts:
+def _turns_kept(tx: Tx, by: Standing) -> int:
+    """Turns expire in order. Only a fork has to count them, since erasing a source can leave a gap."""
+    chat = by.chat
+    first: int = tx.scalar(_FIRST_KEPT, chat=chat.id, oldest=by.oldest) or chat.turns + 1
+    return int(tx.scalar(_COUNT_FROM, chat=chat.id, first=first)) if chat.forked_from else chat.turns + 1 - first
+
+
+def _facts(tx: Tx, by: Standing) -> ChatFacts:
     chat = by.chat
     can = [name for name, rule in _ABILITIES.items() if by.refusal(rule) is None]
     if chat.trigger:
@@ -83,6 +98,8 @@ def _facts(by: Standing) -> ChatFacts:
         owner=chat.owner,
         state=state_for(by.caller, chat.state, chat.waits),
         turn_count=chat.turns,
+        turns_gone=chat.turns - _turns_kept(tx, by),
+        titled_at=moment(chat.title_at) if chat.title and chat.title_at >= by.oldest else None,
         queued=chat.queued,
         latest_turn=chat.latest_turn,
         waits=tuple(chat.waits.split()),
@@ -97,7 +114,7 @@ def _facts(by: Standing) -> ChatFacts:
 
 @brief
 def facts(tx: Tx, reader: Reader) -> ChatFacts:
-    return _facts(reader.admitted(tx, access.FACTS))
+    return _facts(tx, reader.admitted(tx, access.FACTS))
 
 
 @brief
@@ -132,7 +149,7 @@ def page_for(tx: Tx, by: Standing, limit: int, cursor: str | None) -> ChatPage:
     rows = [turn for turn in rows if turn.created_at >= by.oldest]
     title = opened(key, chat.title, "title") if chat.title_at >= by.oldest else None
     return ChatPage(
-        **asdict(_facts(by)),
+        **asdict(_facts(tx, by)),
         title=title,
         title_by_model=title is not None and chat.title_source == "model",
         data_subject=opened(key, chat.subject, "subject"),

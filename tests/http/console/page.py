@@ -25,5 +25,9 @@ class Console:
         await self.button(menu).click()
         await self.page.get_by_role("menuitem", name=item, exact=True).click()
 
+    async def refresh(self):
+        """Poll now, rather than in a few seconds."""
+        await self.page.evaluate("import('/static/js/polling.js').then(polling => polling.refresh())")
+
     async def clipboard(self):
         return await self.page.evaluate("navigator.clipboard.readText()")

@@ -29,9 +29,10 @@ export function useConversation(id, access) {
       reading.current = null;
       return { facts };
     }
-    const { turn_count, state, queued, last_activity } = facts;
-    const version = JSON.stringify([turn_count, state, queued, last_activity, edits]);
-    let page = last?.page;
+    const { turn_count, turns_gone, titled_at, state, queued, last_activity } = facts;
+    const version = JSON.stringify([turn_count, turns_gone, titled_at, state, queued, last_activity, edits]);
+    // Any of the older turns that were scrolled to may be among those gone.
+    let page = turns_gone === last?.facts.turns_gone ? last.page : undefined;
     if (version !== last?.version) page = withNewest(page, await read(version, { limit: PAGE + queued }));
     if (page.cursor && page.cursor === wantsOlder) {
       const older = await read(page.cursor, { limit: PAGE, cursor: page.cursor });
