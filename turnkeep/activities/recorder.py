@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar
 
+from turnkeep.activities.batches import Batches, Stored
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.journal import Call, Step
 from turnkeep.core.refusals import Unavailable
@@ -13,7 +13,6 @@ from turnkeep.store import attempts
 from turnkeep.store.attempts import Claim, Progress
 from turnkeep.store.database import Store
 
-BATCH_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
 
 Result = TypeVar("Result")
@@ -26,29 +25,6 @@ async def persistently(write: Callable[[], Awaitable[Result]]) -> Result:
             return await write()
         except Unavailable:
             await asyncio.sleep(_RETRY_SECONDS)
-
-
-class Batches:
-    """One write for all of a worker's streaming turns. A slow database stretches the pause between them."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._due: set[StoreRecorder] = set()
-        self._writing: asyncio.Task[None] | None = None
-
-    def add(self, recorder: "StoreRecorder") -> None:
-        self._due.add(recorder)
-        self._writing = self._writing or asyncio.create_task(self._keep_writing())
-
-    async def _keep_writing(self) -> None:
-        while self._due:
-            await asyncio.sleep(BATCH_SECONDS)
-            due, self._due, batch, stored = self._due, set(), asyncio.Future[set[str]](), set[str]()
-            if taken := [each for recorder in due if (each := recorder.write_with(batch))]:
-                with suppress(Exception):  # each turn then writes its own, and meets its own error
-                    stored = await self._store.write(attempts.save_together, taken)
-            batch.set_result(stored)
-        self._writing = None
 
 
 class StoreRecorder:
@@ -114,12 +90,12 @@ class StoreRecorder:
             self._writing.cancel()
 
     def _write_soon(self) -> None:
-        self._batches.add(self)
+        self._batches.add(self._write_with)
 
     def _write_now(self) -> None:
-        self.write_with(None)
+        self._write_with(None)
 
-    def write_with(self, batch: "asyncio.Future[set[str]] | None") -> tuple[Claim, Progress] | None:
+    def _write_with(self, batch: Stored | None) -> tuple[Claim, Progress] | None:
         """Start storing what is pending. A shared batch is tried first, and tells which chats it stored."""
         if not self._pending or self._writing or self._closed or self.broken.done():
             return None
@@ -127,7 +103,7 @@ class StoreRecorder:
         self._writing = self._loop.create_task(self._write(progress, batch))
         return self._claim, progress
 
-    async def _write(self, progress: Progress, batch: "asyncio.Future[set[str]] | None") -> None:
+    async def _write(self, progress: Progress, batch: Stored | None) -> None:
         try:
             if not (batch and self._claim.turn.chat_id in await asyncio.shield(batch)):
                 await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))

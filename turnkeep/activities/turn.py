@@ -10,7 +10,8 @@ from temporalio import activity
 
 from turnkeep.activities import side_requests
 from turnkeep.activities.admit import current_chat
-from turnkeep.activities.recorder import Batches, StoreRecorder, persistently
+from turnkeep.activities.batches import Batches
+from turnkeep.activities.recorder import StoreRecorder, persistently
 from turnkeep.agents.answer import Answer, TurnFailed
 from turnkeep.agents.roster import Registered
 from turnkeep.agents.run import Run, Scope, TurnContext, current_scope

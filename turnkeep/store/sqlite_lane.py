@@ -78,6 +78,8 @@ class SqliteLane:
         whole, until = self._new_tx(self._writing), time.monotonic() + _GROUP_SECONDS
         while self._waiting and (not group or time.monotonic() < until):
             (work, done), tx = self._waiting.popleft(), self._new_tx(self._writing)
+            if done.cancelled():
+                continue
             self._driver.execute("SAVEPOINT job")
             try:
                 group.append((done, work(tx), None))
@@ -92,15 +94,13 @@ class SqliteLane:
 
     async def _begin(self) -> bool:
         """Wait for other processes' writes, for as long as any caller does."""
-        while waiting := deque(job for job in self._waiting if not job[1].cancelled()):
-            self._waiting = waiting
+        while self._waiting:
             try:
                 self._driver.execute("BEGIN IMMEDIATE")
+                return True
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
-                await asyncio.sleep(0.001)
-            else:
-                return True
-        self._waiting.clear()
+            await asyncio.sleep(0.001)
+            self._waiting = deque(job for job in self._waiting if not job[1].cancelled())
         return False
