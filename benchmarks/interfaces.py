@@ -9,12 +9,14 @@ import uuid
 from functools import partial
 from http.client import HTTPConnection
 
-from benchmarks import work
 from benchmarks.rig import DATABASES, apart, medians, process, rig, table, timed
+from benchmarks.wide import KILOBYTE, MEGABYTE
 from tests.lists.seed import seed_chats
 from turnkeep.local.processes import LOOPBACK, free_port
 
 ROUNDS = 60
+SIZES = {"usual": (KILOBYTE, 1), "10x": (KILOBYTE * 10, 10), "1 MiB": (MEGABYTE, 1)}
+"""A message, and a factor on the list's 100 chats and on the 2 events that a turn streams before it is stopped."""
 
 
 async def endless_model(closings, reader, writer):
@@ -32,9 +34,11 @@ async def endless_model(closings, reader, writer):
     writer.close()
 
 
-async def stop_to_close(kim, closings):
-    turn = await kim.start("endless", "Go on")
-    await anext(turn.stream())
+async def stop_to_close(kim, closings, text, events):
+    turn = await kim.start("endless", text)
+    stream = turn.stream()
+    for _ in range(events):
+        await anext(stream)
     began = time.perf_counter()
     await turn.stop()
     return (await closings.get() - began) * 1000
@@ -53,7 +57,7 @@ async def connected(port):
 
 async def call(connection, secret, path, body=None):
     headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
-    connection.request("POST" if body else "GET", path, body and json.dumps(body).encode(), headers)
+    connection.request("POST" if body else "GET", path, body and json.dumps(body, ensure_ascii=False).encode(), headers)
     response = connection.getresponse()
     answer = json.loads(response.read())
     assert response.status < 300, answer
@@ -74,13 +78,13 @@ async def sends(chat, *ways):
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
-async def measure(settings):
-    closings, port, text = asyncio.Queue(), free_port(None), work.message("plain")
+async def measure(settings, text, factor):
+    closings, port = asyncio.Queue(), free_port()
     provider = await asyncio.start_server(partial(endless_model, closings), LOOPBACK, 0)
     url = f"http://{LOOPBACK}:{provider.sockets[0].getsockname()[1]}/v1"
     async with provider, apart(settings, BENCH_PROVIDER=url) as (chats, kim, _):
         tenant, figures = chats.tenant("bench"), {}
-        await seed_chats(chats, tenant, "kim", 100, agent="bench")
+        await seed_chats(chats, tenant, "kim", 100 * factor, agent="bench")
         chat = kim.chat((await kim.list()).rows[0].id)
         with process(settings, "-m", "turnkeep", "serve", "--port", str(port)):
             http = partial(call, await connected(port), (await tenant.create_token(person="kim")).secret)
@@ -93,22 +97,25 @@ async def measure(settings):
                 lambda turn_id: kim.by_signal.chat(chat.id).send(text, turn_id=turn_id),
             )
             figures |= zip(("a send: client", "a send: HTTP", "a send: signal"), took, strict=True)
-            command = json.dumps({"kind": "turn", "id": "1", "chat": chat.id, "text": text}).encode()
+            command = json.dumps(
+                {"kind": "turn", "id": "1", "chat": chat.id, "text": text}, ensure_ascii=False
+            ).encode()
             plain = {"metadata": {"encoding": base64.b64encode(b"json/plain").decode()}}
             request = {"payloads": [plain | {"data": base64.b64encode(command).decode()}]}
             sealed = await http("/encode", request)
             took = await medians(ROUNDS, lambda: http("/encode", request), lambda: http("/decode", sealed))
             figures |= zip(("`/encode`", "`/decode`"), took, strict=True)
 
-        async def cli():
+        async def cli(*words, given=None):
             with process(
-                settings, "-m", "turnkeep", "conversation", "mine", "--tenant", "bench", "--as", "kim"
+                settings, "-m", "turnkeep", "conversation", *words, "--tenant", "bench", "--as", "kim"
             ) as child:
-                child.communicate()
+                child.communicate(given)
                 assert child.returncode == 0
 
-        [figures["a page of the list: CLI"]] = await medians(5, cli)
-        stops = [await stop_to_close(kim, closings) for _ in range(21)][1:]
+        took = await medians(5, partial(cli, "mine"), partial(cli, "send", chat.id, "-", given=text))
+        figures |= zip(("a page of the list: CLI", "a send and its answer: CLI"), took, strict=True)
+        stops = [await stop_to_close(kim, closings, text, 2 * factor) for _ in range(21)][1:]
         figures["from `stop()` to the provider's connection closing"] = statistics.median(stops)
         figures["the slowest of those 20"] = max(stops)
         return figures
@@ -116,5 +123,6 @@ async def measure(settings):
 
 async def main():
     async with rig() as servers:
-        columns = [await measure(servers.settings(database)) for database in DATABASES]
-    table(["ms", *DATABASES], [[name, *(column[name] for column in columns)] for name in columns[0]])
+        columns = [await measure(servers.settings(each), *size) for each in DATABASES for size in SIZES.values()]
+    head = [size if at else database for database in DATABASES for at, size in enumerate(SIZES)]
+    table(["ms", *head], [[name, *(column[name] for column in columns)] for name in columns[0]])
