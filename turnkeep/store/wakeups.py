@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -15,7 +16,9 @@ RECHECK_SECONDS = 1.0
 """How long a watcher goes without looking, should a wake-up be lost."""
 
 _CHANNEL = "turnkeep"
-_POLL_SECONDS = 0.004
+_POLL_SECONDS, _LONE_POLL_SECONDS = 0.001, 0.01
+_COMPANY_SECONDS = 30
+"""SQLite is polled at the slower pace once no other process has written for this long, as with a lone worker."""
 _KEPT_ROWS = 5000
 _NOTIFY = select(func.pg_notify(_CHANNEL, bindparam("note")))
 _APPEND = (
@@ -99,7 +102,7 @@ class Wakeups:
     async def _poll(self) -> None:
         # On the event loop: in WAL mode this read never waits, and it takes microseconds.
         with closing(sqlite3.connect(str(self._url.database), timeout=0, isolation_level=None)) as connection:
-            seen = None
+            seen, alone_at = None, 0.0
             while await self._watched.wait():
                 with suppress(sqlite3.OperationalError):
                     if seen is None:
@@ -109,7 +112,8 @@ class Wakeups:
                         seen = row[0]
                         if row[1] != self._origin:
                             self.wake(row[2].split())
-                await asyncio.sleep(_POLL_SECONDS)
+                            alone_at = time.monotonic() + _COMPANY_SECONDS
+                await asyncio.sleep(_POLL_SECONDS if time.monotonic() < alone_at else _LONE_POLL_SECONDS)
                 if not self._watches:
                     self._watched.clear()
 
