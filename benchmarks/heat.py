@@ -6,7 +6,6 @@ async generator of the answer's pieces. With `--role both`, the worker and the s
 
 import argparse
 import asyncio
-import gc
 import importlib
 import json
 import statistics
@@ -16,6 +15,7 @@ import time
 import uvloop
 
 from benchmarks import work
+from turnkeep.ops.collector import ease_collector
 
 WARM_UP_TURNS = 2
 
@@ -48,12 +48,12 @@ async def main(options):
     module = importlib.import_module(f"benchmarks.contestants.{options.name}")
     async with module.contestant(options) as (client, send):
         if options.role == "worker":
-            gc.freeze()
+            ease_collector()
             print("ready", flush=True)
             await asyncio.to_thread(sys.stdin.read)
             return
         await talk(send, options.chats, options.work, WARM_UP_TURNS, [])  # a chat of its own
-        gc.freeze()
+        ease_collector()
         timings, began, cpu = [], time.perf_counter(), time.process_time()
         await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
         wall, cpu = time.perf_counter() - began, time.process_time() - cpu
@@ -80,4 +80,4 @@ if __name__ == "__main__":
     parser.add_argument("--chats", type=int, default=1)
     parser.add_argument("--turns", type=int, default=40)
     parser.add_argument("--role", choices=["both", "worker", "sender"], default="both")
-    uvloop.run(main(parser.parse_args()))  # every contestant gets the same loop and the same frozen collector
+    uvloop.run(main(parser.parse_args()))  # every contestant gets the same loop and the same collector settings

@@ -1,7 +1,6 @@
 """`App`: a worker's agents, and all the wiring that runs them, alone or as a plugin of another Temporal worker."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
@@ -26,6 +25,7 @@ from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
 from turnkeep.ops import health
+from turnkeep.ops.collector import ease_collector
 from turnkeep.ops.logs import start_logging
 from turnkeep.ops.monitor import monitoring
 from turnkeep.settings import Settings
@@ -153,7 +153,7 @@ class App(SimplePlugin):
 
         async with monitoring(readiness), self.running(settings) as chats:
             backend = chats.backend
-            gc.freeze()  # the SDKs' many objects last for ever: spare the collector from walking them
+            ease_collector()
             logger.info("Serving %s", ", ".join(self._agents) or "no agents")
             await stopping.wait()
             logger.info("Stopping once the running turns have finished")
