@@ -40,6 +40,7 @@ _STANDING = (
     .where(tenants.c.name == bindparam("tenant"))
 )
 _CHAT_AND_TENANT = select(tenants, chats).select_from(chats.join(tenants, _CHAT))
+_LOCKED_CHAT_AND_TENANT = _CHAT_AND_TENANT.with_for_update(of=chats)
 _LOCK_CHAT = select(chats.c.id).where(chats.c.id == bindparam("chat")).with_for_update()
 _HELD = select(is_held()).select_from(chats).where(chats.c.id == bindparam("chat"))
 _LINK = select(shares.c.chat_id).where(shares.c.chat_id == bindparam("chat"), shares.c.grantee_id == bindparam("link"))
@@ -104,7 +105,7 @@ class Standing(Struct):
 
 def stand(tx: Tx, actor: Actor, chat_id: str = "", *, lock: bool = False, link: str | None = None) -> Standing:
     """Raises `NotFound` for a stranger to the tenant. With `lock`, the chat is held until the commit."""
-    if lock:
+    if lock:  # apart, so that shares and members are read after any wait for it
         tx.lock(_LOCK_CHAT, chat=chat_id)
     tenant, member, chat, shared = _load(tx, actor, chat_id)
     unmapped, thread = False, None
@@ -161,7 +162,5 @@ def no_such_member(kind: str, name: str) -> NotFound:
 
 def load_chat(tx: Tx, chat_id: str, *, lock: bool = False) -> tuple[TenantRow, ChatRow] | None:
     """A chat for the worker's own use, with no caller."""
-    if lock:
-        tx.lock(_LOCK_CHAT, chat=chat_id)
-    row = tx.one(_CHAT_AND_TENANT, chat=chat_id)
+    row = tx.one(_LOCKED_CHAT_AND_TENANT if lock else _CHAT_AND_TENANT, chat=chat_id)
     return (TenantRow(*row[:_TENANT_END]), ChatRow(*row[_TENANT_END:])) if row else None
