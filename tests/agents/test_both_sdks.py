@@ -113,11 +113,16 @@ async def test_parallel_tools_keep_their_results_when_one_is_cut_off(sdk, provid
         ran.append(page)
         if ran == [1]:
             await asyncio.Future()
-        asyncio.get_running_loop().call_later(0.02, stalled.set)
         return f"page {page}"
 
+    class Stalling(Turn):
+        def journal(self, key, step):
+            super().journal(key, step)
+            if b"page 2" in step.value:
+                stalled.set()
+
     provider.replies = [Reply(calls=[("fetch", {"page": 1}), ("fetch", {"page": 2})]), "Done"]
-    turn = Turn(sdk.agent(fetch))
+    turn = Stalling(sdk.agent(fetch))
     await turn.attempt(until=stalled)
     assert await turn.answer() == "Done"
     assert ran == [1, 2, 1]
@@ -231,7 +236,7 @@ async def test_cancelling_does_not_wait_for_a_sync_tool(sdk, provider):
 
     def block() -> str:
         loop.call_soon_threadsafe(began.set)
-        released.wait(3)
+        released.wait(20)
         ended.set()
         return "late"
 

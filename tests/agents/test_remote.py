@@ -49,7 +49,7 @@ async def test_the_openai_account_in_the_environment_is_not_sent_to_it(provider,
 async def test_a_passing_fault_is_retried_a_few_times(provider, why):
     provider.replies = [FAULTS[why]]
     with pytest.raises(TurnFailed, match=why):
-        await Turn(remote(provider, attempts=2, timeout=0.3 if why == "timed out" else 30)).attempt()
+        await Turn(remote(provider, attempts=2, timeout=1.5 if why == "timed out" else 30)).attempt()
     assert len(provider.requests) == 2
 
 

@@ -107,7 +107,7 @@ def test_a_time_keeps_its_zone_and_an_ambiguous_date_is_refused():
 
 
 async def test_with_no_worker_a_send_gives_up_in_one_line(cli):
-    cli.env |= {"TURNKEEP_TASK_QUEUE": unique("unserved"), "TURNKEEP_TIMEOUT": "0.5"}
+    cli.env |= {"TURNKEEP_TASK_QUEUE": unique("unserved"), "TURNKEEP_TIMEOUT": "2"}
     process = await cli.spawn("conversation", "start", "support", "Hello", "--as", "kim")
     [complaint] = (await process.communicate())[1].decode().splitlines()
     assert complaint.startswith("Error (unavailable): No worker answered")

@@ -44,5 +44,6 @@ async def url(system, provider):
 
 @pytest.fixture(scope="package")
 async def http(url):
-    async with httpx2.AsyncClient(base_url=f"{url}/v1", timeout=60, trust_env=False) as client:
+    limits = httpx2.Limits(keepalive_expiry=2)  # a reuse must not meet the server's own close, at 5 s
+    async with httpx2.AsyncClient(base_url=f"{url}/v1", timeout=60, limits=limits, trust_env=False) as client:
         yield client
