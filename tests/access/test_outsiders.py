@@ -4,6 +4,7 @@ import pytest
 
 from tests.access.helpers import listed, on_both_databases, refusal
 from tests.system import answer, said
+from turnkeep import Forbidden
 
 
 @pytest.fixture
@@ -63,7 +64,8 @@ async def test_a_persons_thread_is_private_to_others_who_speak_in_it(acme, slack
     lee, guest = (slack.for_outsider(user, thread="T1") for user in ("U-LEE", "U-GUEST"))
     for speaker in (lee, guest):
         assert await refusal(speaker.start("support", "Me too")) == "forbidden"
-    assert await refusal(guest.chat(chat.id).read(reason="Curious")) == "forbidden"
+    with pytest.raises(Forbidden, match="private chat"):
+        await guest.chat(chat.id).read(reason="Curious")
     await chat.share(person="lee")
     assert (await lee.start("support", "Me too")).chat_id == chat.id
 

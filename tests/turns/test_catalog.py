@@ -14,11 +14,14 @@ async def shows(received):
     return f"{current_turn().agent} got {json.dumps(received)}"
 
 
-async def router(text):
-    if "buy" in text:
-        await hand_over("sales")
+async def router(transcript):
+    text = transcript.splitlines()[-1]
+    if "later" in text:
+        await wait_for_event("go")
+    if "buy" in text or "mend" in text:
+        await hand_over("sales" if "buy" in text else "support")
     if "slowly" in text:
-        await wait_for_event("never")
+        await wait_for_event("go")
     return "One moment."
 
 
@@ -27,7 +30,7 @@ async def usurper(text):
 
 
 @pytest.fixture(scope="module")
-async def kim(settings_on):
+async def acme(settings_on):
     app = App([usurper])
     app.add(router, name="Ask", router=True)
     app.add(shows, name="support")
@@ -38,7 +41,7 @@ async def kim(settings_on):
     app.add(shows, name="numeric", input_schema={"properties": {"message": {"type": "integer"}}})
     app.add(shows, name="nightly", flow=True)
     async with running(settings_on("sqlite"), app) as system:
-        yield (await system.tenant()).as_person("kim")
+        yield await system.tenant()
 
 
 async def test_the_catalog_says_which_agents_can_chat_and_why_not(kim):
@@ -96,8 +99,35 @@ async def test_stopping_the_router_stops_its_hand_over_too(kim, by_interrupt):
         await routed.stop()
     await answer(chat.send("No, wait", if_busy="interrupt" if by_interrupt else "refuse"))
     page = await chat.read()
-    assert [(turn.agent, turn.state) for turn in page.turns[:2]] == [("Ask", "cancelled"), ("sales", "cancelled")]
+    ended = [(turn.agent, turn.state) for turn in page.turns]
+    assert ended == [("Ask", "cancelled"), ("sales", "cancelled"), ("Ask", "done")]
     assert (page.state, page.queued) == ("done", 0)
+
+
+async def test_each_message_that_was_queued_for_the_router_is_handed_over(acme, kim):
+    chat = await said(kim, "I want to buy, later", agent="Ask")
+    queued = await chat.send("And mend this", if_busy="queue")
+    await acme.as_person("olga").chat(chat.id).send_event("go")
+    routed = await queued.result()
+    assert routed.error is None
+    assert (await chat.turn(routed.handed_over_to).result()).answer.startswith("support got")
+
+
+async def test_a_hand_over_does_not_run_once_its_sender_has_lost_access(acme, kim, lee):
+    chat = await said(kim, "Hi", agent="Ask")
+    await chat.share(person="lee")
+    routed = await (await lee.chat(chat.id).send("I want to buy, slowly")).settled()
+    await chat.unshare(person="lee")
+    await acme.as_person("olga").chat(chat.id).send_event("go")
+    followed = await chat.turn(routed.handed_over_to).result()
+    assert (followed.state, (await chat.facts()).agent) == ("failed", "Ask")
+
+
+async def test_a_first_message_is_handed_over_without_the_content_permission(acme):
+    await acme.put_service("form")
+    form = acme.as_service("form")
+    routed = await (await form.start("Ask", "I want to buy")).settled()
+    assert (await form.chat(routed.chat_id).turn(routed.handed_over_to).settled()).state == "done"
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def refusal(
     if not caller.is_at_least(rule.role):
         return Forbidden(f"It takes the role {rule.role} to {rule.doing}, and yours is {caller.role}. Ask an admin.")
     if caller.unmapped and not (rule.unmapped and tie.in_thread and (tie.is_open or rule.chat == "any")):
-        return Forbidden("An unmapped identity can act only in its own thread. Ask an admin to map it to a person.")
+        is_private = rule.unmapped and tie.in_thread
+        why = "This thread is a person's private chat" if is_private else "It can only chat in its own thread"
+        return Forbidden(f"This identity is unmapped. {why}. Ask an admin to map it to a person.")
     if rule.chat == "own" and not tie.owner:
         return Forbidden(f"Only its owner can {rule.doing}.")
     if rule.chat == "listed" and tie.ownerless:

@@ -199,7 +199,7 @@ def hand_over(tx: Tx, claimed: Claim, agent: str, message: str, catalog: Catalog
         raise OtherAgent("Only the agent that is registered as the router can hand over, and only to another agent.")
     sender, turn_id = turn.sender_in(tenant), str(uuid.uuid4())
     following = checked(Turn(id=turn_id, chat=chat.id, actor=sender, text=message, agent=agent, if_busy="queue"))
-    sending.send(tx, stand(tx, sender, chat.id), following, catalog, by_router=True)
+    sending.send(tx, stand(tx, sender, chat.id), following, catalog, by_router=turn)
     tx.run(update(turns_table).where(*turns.NUMBERED).values(handed_over_to=turn_id), chat=chat.id, turn=turn.number)
     return turn_id
 

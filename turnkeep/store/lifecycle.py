@@ -37,6 +37,13 @@ _NEXT_QUEUED = (
     .order_by(turns_table.c.number)
     .limit(1)
 )
+_LAST_AGENT = (
+    select(turns_table.c.agent)
+    .where(turns.IN_CHAT, turns_table.c.number >= bindparam("begun"))
+    .where((turns_table.c.number == bindparam("begun")) | (turns_table.c.state == "queued"))
+    .order_by(turns_table.c.number.desc())
+    .limit(1)
+)
 _CLOSE_REQUESTS = (
     update(requests)
     .where(requests.c.chat_id == bindparam("chat"), requests.c.number == bindparam("turn"), requests.c.state == "open")
@@ -96,6 +103,13 @@ def end_current(tx: Tx, tenant: TenantRow, chat: ChatRow, ending: Ending) -> Non
         chat.queued = chat.queued - 1 if row else 0
         if row:
             _begin_queued(tx, tenant, chat, TurnRow(*row))
+            if not chat.current:
+                settle_agent(tx, chat, number)
+
+
+def settle_agent(tx: Tx, chat: ChatRow, begun: int) -> None:
+    """A queued turn that ends without running takes the chat over for nobody. `begun` is the last turn that ran."""
+    chat.agent = tx.scalar(_LAST_AGENT, chat=chat.id, begun=begun)
 
 
 def _begin_queued(tx: Tx, tenant: TenantRow, chat: ChatRow, turn: TurnRow) -> None:

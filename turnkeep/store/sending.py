@@ -20,8 +20,8 @@ _BRING_TO_LIFE = UpdateFrom(
 )
 
 
-def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: bool = False) -> str:
-    """Returns the turn's ID. With `by_router` it is the router's own doing, and its sender's access is settled."""
+def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: TurnRow | None = None) -> str:
+    """Returns the turn's ID. `by_router` is the turn that hands over: access is then checked when this one begins."""
     turn_id = turn.turn_id or turn.id
     is_first = bool(turn.opens and by.found and by.found.status == "reserved")
     chat = by.found if by.found and is_first else by.chat
@@ -38,14 +38,14 @@ def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: bool 
         barred,
         _used(turn_id) if turn.opens and not is_first and not by.tie.in_thread else None,
         pins.objection(tx, chat.id, by.oldest, fact) if fact and not barred else None,  # it tells what is pinned
-        *admission.objections(turn, _thread(tx, chat, turn), catalog),
+        *admission.objections(turn, _thread(tx, chat, turn, by_router), catalog),
     )
     if is_first:
         _bring_to_life(tx, by, chat, turn)
     if chat.current and turn.if_busy == "interrupt":
         _stop_current(tx, by, chat)
     entry = catalog.find(turn.agent or chat.agent)
-    _append(tx, by, chat, turn, entry.name if entry else chat.agent, opens=is_first or by_router)
+    _append(tx, by, chat, turn, entry.name if entry else chat.agent, opens=by_router.opens if by_router else is_first)
     if fact:
         pins.add(tx, chat.id, chat.turns, fact, tx.now)
     lifecycle.save(tx, chat)
@@ -63,9 +63,9 @@ def _access_refusal(tx: Tx, by: Standing, chat: ChatRow, is_first: bool) -> Refu
     return source.refusal(access.FORK) if source.is_live else no_such_chat()
 
 
-def _thread(tx: Tx, chat: ChatRow, turn: Turn) -> Thread:
+def _thread(tx: Tx, chat: ChatRow, turn: Turn, by_router: TurnRow | None) -> Thread:
     return Thread(
-        agent=chat.agent or None,
+        agent=by_router.agent if by_router else chat.agent or None,
         subject=subjects.name_of(tx, chat) if turn.data_subject else None,
         is_job=chat.trigger is not None,
         latest_turn=chat.latest_turn,
@@ -179,4 +179,5 @@ def _stop_current(tx: Tx, by: Standing, chat: ChatRow) -> None:
 def _stop_queued(tx: Tx, chat: ChatRow, turn: TurnRow) -> None:
     chat.queued -= 1
     lifecycle.write_ending(tx, chat, turn.number, lifecycle.Ending("cancelled"))
+    lifecycle.settle_agent(tx, chat, chat.current)
     lifecycle.note_activity(tx, chat)
