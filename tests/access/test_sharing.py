@@ -98,6 +98,7 @@ async def test_a_link_opens_one_chat_until_it_is_revoked(system, kim, lee):
     assert await refusal(lee.chat(chat.id, link=link.id).read()) == "forbidden"
     assert link.secret.encode() not in await system.raw_database()
 
+    assert await refusal(chat.unshare(link=link.secret[:-1])) == "not_found"
     await chat.unshare(link=link.id)
     assert await refusal(lee.chat(chat.id, link=link.secret).read()) == "forbidden"
     assert await refusal(lee.chat(chat.id, link=second.secret).read()) is None

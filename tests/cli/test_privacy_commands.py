@@ -25,6 +25,13 @@ async def test_an_erasure_is_confirmed_refused_under_a_hold_and_leaves_a_receipt
         await chat.read()
 
 
+async def test_a_hold_on_a_mistyped_subject_says_that_it_covers_nothing(cli, kim):
+    await said(kim, data_subject="customer-7")
+    assert "no chat is about" in await cli.ok("holds", "place", "--subject", "Customer-7")
+    assert (await cli.json("holds", "place", "--subject", "Customer-7"))["ahead"]
+    assert not (await cli.json("holds", "place", "--subject", "customer-7"))["ahead"]
+
+
 async def test_a_subject_is_exported_as_json_lines_after_keys_rotate_and_a_sweep(cli, kim):
     await said(kim, "Two\nlines\x1b[2J", data_subject="customer-7")
     await cli.ok("keys", "rotate")

@@ -63,8 +63,9 @@ async def place(
     call: Call, subject: Subject = None, chat: Chat = None, everything: Everything = False, reason: Why = None
 ) -> None:
     """Hold a subject, a chat or the whole tenant."""
-    await call.admin.hold(subject=subject, chat=chat, tenant=everything, reason=reason)
-    call.out.done("Held.")
+    held = await call.admin.hold(subject=subject, chat=chat, tenant=everything, reason=reason)
+    ahead = "Held, but no chat is about that subject yet. If some should be, check the spelling and letter case."
+    call.out.done(ahead if held.ahead else "Held.", held)
 
 
 @command(holds)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from turnkeep.core import limits
 from turnkeep.core.commands import Actor
-from turnkeep.core.privacy import Exported, Hold, Receipt
+from turnkeep.core.privacy import Exported, Held, Hold, Receipt
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import Page
 from turnkeep.store import erasure, holds, rotation, subject_export
@@ -60,9 +60,10 @@ class Privacy:
 
     async def hold(
         self, *, subject: str | None = None, chat: str | None = None, tenant: bool = False, reason: str | None = None
-    ) -> None:
+    ) -> Held:
         """Stop retention and refuse erasure. Holding twice is the same as once."""
-        await self._store.write(holds.place, self.actor, *_target(subject, chat, tenant), limits.reason(reason))
+        target = _target(subject, chat, tenant)
+        return Held(ahead=await self._store.write(holds.place, self.actor, *target, limits.reason(reason)))
 
     async def release(
         self, *, subject: str | None = None, chat: str | None = None, tenant: bool = False, reason: str | None = None

@@ -20,6 +20,11 @@ class Receipt(Struct, frozen=True, kw_only=True):
     """When Temporal had deleted the last run. Until then the runs are there, and do not open."""
 
 
+class Held(Struct, frozen=True):
+    ahead: bool
+    """No chat is about this subject yet. The name may be mistyped."""
+
+
 class Hold(Struct, frozen=True, kw_only=True):
     scope: Literal["tenant", "subject", "chat"]
     target: str | None

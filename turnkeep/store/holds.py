@@ -11,7 +11,7 @@ from turnkeep.core.views import Page, moment
 from turnkeep.store import audit, subjects
 from turnkeep.store.records import SubjectRow
 from turnkeep.store.standing import Standing, stand
-from turnkeep.store.tables import holds, tenants
+from turnkeep.store.tables import chats, holds, tenants
 from turnkeep.store.transaction import Row, Tx
 
 _LOCK_TENANT = select(tenants.c.id).where(tenants.c.name == bindparam("tenant")).with_for_update()
@@ -43,8 +43,8 @@ def _chat_or_tenant(by: Standing, chat_id: str | None) -> tuple[str, str]:
     return "chat", chat_id
 
 
-def place(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: str | None) -> None:
-    """A subject can be held ahead of their first chat."""
+def place(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: str | None) -> bool:
+    """A subject can be held ahead of their first chat. Returns whether this hold is."""
     by, sealed = exclusively(tx, actor, chat_id or ""), None
     if name:
         subject = subjects.find_or_create(tx, by.tenant, name)
@@ -55,6 +55,7 @@ def place(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: s
         holds, target_id=target_id, tenant_id=by.tenant.id, scope=scope, created_at=tx.now, subject=sealed
     ):
         _audit(tx, by, "hold.placed", scope, target_id, reason)
+    return scope == "subject" and not tx.one(select(chats.c.id).where(chats.c.subject_id == target_id).limit(1))
 
 
 def release(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: str | None) -> None:

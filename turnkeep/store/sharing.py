@@ -6,7 +6,7 @@ from sqlalchemy import delete, select
 
 from turnkeep.core import access, admission
 from turnkeep.core.commands import Actor, Rename, Share, Unshare
-from turnkeep.core.refusals import Invalid, NoContentPermission, refuse
+from turnkeep.core.refusals import Invalid, NoContentPermission, NotFound, refuse
 from turnkeep.core.views import Shared, moment
 from turnkeep.store import audit, lifecycle, marks, members, tables
 from turnkeep.store.records import MemberRow
@@ -52,6 +52,8 @@ def unshare(tx: Tx, by: Standing, command: Unshare) -> None:
         if member:
             marks.apply(tx, member.id, chat, None)
         audit.record(tx, by, "conversation.unshared", **named)
+    elif command.link:  # a mistyped one must not pass for revoked
+        raise NotFound("This chat has no such link, so nothing was revoked. List its shares for the links' IDs.")
 
 
 def shares_of(tx: Tx, actor: Actor, chat_id: str) -> list[Shared]:
