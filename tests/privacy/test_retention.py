@@ -128,7 +128,7 @@ async def test_a_longer_log_outlives_its_chat_and_is_read_with_a_reason(system, 
     await system.chats.sweep()
     assert await stored(system, chat.id) == {"log", "key"}
     await not_found(chat.read(), by_olga.read(reason="Dispute"))
-    with pytest.raises(Forbidden):
+    with pytest.raises(Forbidden, match="has expired"):
         await chat.log()
     with pytest.raises(ReasonRequired):
         await by_olga.log()

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from turnkeep.core import access, cursors, limits
 from turnkeep.core.commands import Actor
 from turnkeep.core.journal import Call
-from turnkeep.core.refusals import Corrupt, Refused, no_such_chat, no_such_turn, refuse
+from turnkeep.core.refusals import Corrupt, Forbidden, Refused, no_such_chat, no_such_turn, refuse
 from turnkeep.core.views import LogEntry, Page, moment
 from turnkeep.store import audit, turns
 from turnkeep.store.records import TurnRow, turn_field
@@ -49,6 +49,8 @@ def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None, link: str 
         by.require(access.READ, reason)
     elif by.found.last_turn_at < oldest:
         raise no_such_chat()
+    elif isinstance(as_stranger, Forbidden) and not by.caller.unmapped:
+        raise Forbidden("This chat has expired, so its log is read only with a reason. Ask an operator.")
     else:
         refuse(as_stranger)
     outlived = oldest < by.oldest or not by.is_live
