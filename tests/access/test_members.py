@@ -44,6 +44,16 @@ async def test_a_removed_person_leaves_nothing_to_a_namesake(acme, kim, lee):
     assert (await lee.chat(own.id).read()).title == "Hello"
 
 
+@on_both_databases
+async def test_a_removed_persons_links_end_since_nobody_could_revoke_them(acme, kim, lee):
+    gone, kept = await said(kim), await said(lee)
+    links = {chat.id: (await chat.create_link()).secret for chat in (gone, kept)}
+    await acme.remove_person("kim")
+    await acme.put_person("max", content=True)
+    reads = [acme.as_person("max").chat(chat_id, link=link).read() for chat_id, link in links.items()]
+    assert [await refusal(read) for read in reads] == ["forbidden", None]
+
+
 async def test_a_signal_that_outlasts_its_sender_does_not_become_a_namesakes_chat(new_settings):
     settings = new_settings()
     async with Chats.connect(settings) as chats:

@@ -83,6 +83,19 @@ async def test_stopping_a_waiting_turn_closes_its_request(kim, olga):
     assert (await turn.result()).state == "cancelled"
 
 
+@on_both_databases
+async def test_a_turn_whose_sender_is_removed_while_it_waits_does_not_go_on_as_their_namesake(acme, kim, olga):
+    turn, request = await waiting(kim, "refund 7")
+    await kim.chat(turn.chat_id).share(person="lee")
+    await acme.remove_person("kim")
+    await acme.put_person("kim", content=True)
+    await olga.approve(request)
+    chat = acme.as_person("lee").chat(turn.chat_id)
+    result = await chat.turn(turn.id).result()
+    assert (result.state, result.error) == ("failed", "Its sender was removed while the turn waited.")
+    assert "refunded" not in repr((await chat.log()).rows)
+
+
 async def test_a_question_takes_one_of_its_choices_however_it_is_typed(kim, olga):
     turn, request = await waiting(kim, "ask Paint")
     for wrong in (olga.answer(request, "Green"), olga.answer(request, " "), olga.approve(request), olga.deny(request)):

@@ -14,7 +14,7 @@ from turnkeep.core.stream import Event
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, Pair, Summary
 from turnkeep.core.wire import Snapshot, Work
-from turnkeep.store import history, lifecycle, log, pins, requests, sending, stream, subjects, turns
+from turnkeep.store import history, lifecycle, log, members, pins, requests, sending, stream, subjects, turns
 from turnkeep.store.lifecycle import Ending
 from turnkeep.store.records import ChatRow, TenantRow, TurnRow, as_json, usage_of
 from turnkeep.store.standing import load_chat, oldest_kept, stand
@@ -90,6 +90,8 @@ def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History 
         problem = f"The turn was started {MAX_ATTEMPTS} times and never finished. It may be crashing its worker."
     elif turn.created_at < oldest:
         problem = "The message expired before it could be answered."
+    elif chat.round and members.is_removed(tx, turn.sender_id):  # its tools would act for whoever has the name now
+        problem = "Its sender was removed while the turn waited."
     else:
         try:
             return _claimed(tx, tenant, chat, turn, wanted, oldest)

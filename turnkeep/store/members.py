@@ -12,12 +12,13 @@ from turnkeep.core.refusals import NotFound
 from turnkeep.core.views import Member, Page
 from turnkeep.store import audit, tables, tenants
 from turnkeep.store.records import MemberRow, TenantRow
-from turnkeep.store.standing import Standing, no_such_member, stand
-from turnkeep.store.tables import identities, members, memberships
+from turnkeep.store.standing import OPERATOR, Standing, no_such_member, stand
+from turnkeep.store.tables import chats, identities, members, memberships, shares
 from turnkeep.store.transaction import Tx
 
 Kind = Literal["person", "service", "team"]
 
+_WITH_ID = select(members).where(members.c.id == bindparam("id"))
 _NAMED = select(members).where(*(members.c[column] == bindparam(column) for column in ("tenant_id", "kind", "name")))
 
 
@@ -69,7 +70,7 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
     by.require(access.ADMINISTER)
     tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
     for column in (
-        tables.shares.c.grantee_id,
+        shares.c.grantee_id,
         tables.list_rows.c.list_id,
         tables.tokens.c.member_id,
         tables.payloads.c.key_id,
@@ -77,9 +78,16 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
         members.c.id,
     ):
         tx.run(delete(column.table).where(column == member.id))
+    if kind == "person":  # nobody could revoke their links
+        owned = select(chats.c.id).filter_by(tenant_id=member.tenant_id, owner=member.name, owner_id=member.id)
+        tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith("link:")))
     tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
     audit.record(tx, by, "team.removed" if kind == "team" else "member.removed", kind=kind, name=member.name)
     return member.id
+
+
+def is_removed(tx: Tx, member_id: str) -> bool:
+    return member_id != OPERATOR.id and not tx.one(_WITH_ID, id=member_id)
 
 
 def page(tx: Tx, actor: Actor, kind: Literal["person", "service"], limit: int, cursor: str | None) -> Page[Member]:
@@ -95,7 +103,7 @@ def team_names(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[str
 
 def me(tx: Tx, actor: Actor) -> Member:
     caller = stand(tx, actor).caller
-    row = tx.one(select(members).where(members.c.id == caller.id))  # the operator has none
+    row = tx.one(_WITH_ID, id=caller.id)  # the operator has none
     member = MemberRow(*row) if row else MemberRow(caller.id, "", "service", caller.name, caller.role, caller.content)
     return _view(member, _teams_of(tx, [caller.id]).get(caller.id, []))
 
