@@ -29,7 +29,11 @@ from turnkeep.store.wakeups import Wakeups
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_DEADLOCK = "40P01"
+_DEADLOCK, _NOT_GRANTED = "40P01", "42501"
+
+
+def _sqlstate(error: DBAPIError) -> str | None:
+    return getattr(error.orig, "sqlstate", None)
 
 
 @contextmanager
@@ -43,6 +47,8 @@ def _reaching_the_database() -> Iterator[None]:
     except DBAPIError as error:
         if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
             raise Unavailable(f"The database is out of reach: {schema.cause(error)}") from None
+        if _sqlstate(error) == _NOT_GRANTED:
+            raise Misconfigured(f"Grant the database's user access to turnkeep: {schema.cause(error)}") from None
         raise
 
 
@@ -51,13 +57,12 @@ class Store:
         url, root = parse_url(settings.database_url), settings.root()
         self.keyring = Keyring(root)
         self.engine = make_engine(url, timeout=settings.timeout)
-        self.wakeups = Wakeups(url)
+        self.wakeups = Wakeups(self.engine)
         self._clock, self._loop = settings.clock, asyncio.get_running_loop()
         self._timeout = settings.timeout
         self._readers = ThreadPoolExecutor(CONNECTIONS, "turnkeep-store")
         is_sqlite = url.drivername == "sqlite"
         self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
-        self._begin = "BEGIN IMMEDIATE" if is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
         self._may_be_brief = isinstance(root, LocalRootKey)  # a key service could block the loop
         self._lane: SqliteLane | PostgresLane | None = None
         self._is_closed = False
@@ -108,14 +113,13 @@ class Store:
                 tx = self._new_tx(connection, kind)
                 if not writes:
                     return work(tx)
-                tx.control(self._begin)
+                tx.control(connection.info["begin"])
                 result = work(tx)
                 self.wakeups.announce(tx)
                 committing = True
                 tx.control("COMMIT")
         except DBAPIError as error:
-            deadlocked = getattr(error.orig, "sqlstate", None) == _DEADLOCK
-            if tries > 1 and (deadlocked or (error.connection_invalidated and not committing)):
+            if tries > 1 and (_sqlstate(error) == _DEADLOCK or (error.connection_invalidated and not committing)):
                 return self._attempt(work, writes, until, engine, kind, tries - 1)
             raise
         if tx.topics:
@@ -172,4 +176,4 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
         if users > 1:
             _open[alike] = store, users - 1
         else:
-            await store.close()
+            await asyncio.shield(store.close())

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from turnkeep.core.refusals import Misconfigured
 
@@ -20,9 +21,12 @@ _SQLITE_PRAGMAS = (
     "foreign_keys = ON",
     "secure_delete = ON",  # a destroyed key must not linger in a free page
 )
-# A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
-_POSTGRES_OPTIONS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "application_name": "turnkeep"}
-_POSTGRES_SESSION = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'"
+_POSTGRES_OPTIONS = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "15000",
+    "keepalives_idle": "60",  # firewalls drop quiet connections unannounced, and a listener would never know
+    "application_name": "turnkeep",
+}
 
 
 def parse_url(text: str) -> URL:
@@ -41,7 +45,7 @@ def parse_url(text: str) -> URL:
 
 
 def make_engine(url: URL, *, create: bool = False, timeout: float | None = None) -> Engine:
-    """Connections are in autocommit: a write begins its own transaction, and a read needs none."""
+    """Connections are in autocommit: a write begins its transaction with `info["begin"]`, and a read needs none."""
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_size": CONNECTIONS + 3}
     if url.drivername == "sqlite":
         _check_file(Path(str(url.database)), create)
@@ -57,7 +61,8 @@ def make_engine(url: URL, *, create: bool = False, timeout: float | None = None)
     postgres.check_options(url.query)
     if timeout:
         event.listen(engine, "do_connect", partial(postgres.connect, timeout))
-    event.listen(engine, "connect", lambda connection, _: connection.cursor().execute(_POSTGRES_SESSION))
+    event.listen(engine, "connect", postgres.prepare)
+    event.listen(engine, "handle_error", postgres.leave_if_read_only)
     return engine
 
 
@@ -75,7 +80,8 @@ def _check_file(path: Path, create: bool) -> None:
         raise Misconfigured(f"The database cannot be made at {path}: {error.strerror}.") from None
 
 
-def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+def _prepare_sqlite(connection: sqlite3.Connection, record: ConnectionPoolEntry) -> None:
+    record.info["begin"] = "BEGIN IMMEDIATE"
     try:
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")

@@ -1,4 +1,4 @@
-"""PostgreSQL connections that give up on a silent server.
+"""PostgreSQL connections that suit a pooler, and give up on a read-only or silent server.
 
 A frozen server's kernel still acknowledges packets, so neither TCP nor the server's own time-outs notice.
 """
@@ -12,8 +12,14 @@ import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
 from sqlalchemy import Dialect
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from turnkeep.core.refusals import Misconfigured
+
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+# A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
+_LIMITS = "SET {0} idle_in_transaction_session_timeout = '10s'; SET {0} lock_timeout = '15s'"
 
 
 @contextmanager
@@ -58,3 +64,23 @@ def connect(seconds: float, dialect: Dialect, _record: object, args: Any, option
         connection = _Connection.connect(*args, **options)
     dialect.get_driver_connection(connection).seconds = seconds
     return connection
+
+
+def prepare(connection: Any, record: ConnectionPoolEntry) -> None:
+    """A pooler may lend the session to others between transactions, so behind one nothing is kept in it."""
+    driver: Any = record.driver_connection
+    cursor = connection.cursor()
+    cursor.execute("SELECT pg_backend_pid()")
+    if cursor.fetchone()[0] == driver.info.backend_pid:  # a pooler makes up the one that it gives on connecting
+        cursor.execute(_LIMITS.format("SESSION"))
+        record.info["begin"] = _BEGIN
+    else:
+        driver.prepare_threshold = None  # another client's statement of the same name would run in its place
+        driver.add_notify_handler(lambda _: None)  # else the driver hoards those of whoever listened on the session
+        record.info["begin"] = f"{_BEGIN}; {_LIMITS.format('LOCAL')}"
+
+
+def leave_if_read_only(context: ExceptionContext) -> None:
+    """It counts as an outage. After a failover, only a new connection finds the new primary."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True

@@ -6,7 +6,7 @@ connections: SQLAlchemy's greenlet bridge turns each of its statements into an a
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import URL
 from sqlalchemy.util import greenlet_spawn
@@ -25,8 +25,13 @@ class PostgresLane:
         """Work that has begun goes on if its caller is cancelled, as it would in a thread."""
         await self._connections.acquire()
         task = asyncio.create_task(greenlet_spawn(work))
-        task.add_done_callback(lambda _: self._connections.release())
+        task.add_done_callback(self._ended)
         return await asyncio.shield(task)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._connections.release()
+        if not task.cancelled():
+            task.exception()  # if its caller has gone, asyncio would log the error, text and all
 
     async def close(self) -> None:
         for _ in range(CONNECTIONS):

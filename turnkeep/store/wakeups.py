@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 
-from sqlalchemy import URL, bindparam, delete, func, insert, select
+from sqlalchemy import Engine, bindparam, delete, func, insert, select
 
 from turnkeep.store import tables
 from turnkeep.store.transaction import Tx
@@ -57,16 +57,17 @@ class Watch:
 
 
 class Wakeups:
-    def __init__(self, url: URL) -> None:
-        self._url, self._origin = url, uuid.uuid4().hex[:12]
+    def __init__(self, engine: Engine) -> None:
+        self._url, self._dialect, self._origin = engine.url, engine.dialect, uuid.uuid4().hex[:12]
         self._watches: dict[str, set[Watch]] = {}
         self._watched = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
+        self._is_closed = False
 
     @contextmanager
     def watch(self, *topics: str) -> Iterator[Watch]:
         """Enter this before reading, so that no change falls in between."""
-        if self._listener is None:
+        if not (self._listener or self._is_closed):
             self._listener = asyncio.create_task(self._poll() if self._url.drivername == "sqlite" else self._listen())
         watch = Watch()
         for topic in topics:
@@ -96,6 +97,7 @@ class Wakeups:
                 tx.run(_PRUNE, oldest=newest - _KEPT_ROWS)
 
     async def close(self) -> None:
+        self._is_closed = True
         while self._listener and self._listener.cancel():  # cancelled once, psycopg waits for the server to agree
             await asyncio.wait([self._listener], timeout=0.1)
 
@@ -120,10 +122,10 @@ class Wakeups:
     async def _listen(self) -> None:
         import psycopg
 
-        dsn = self._url.set(drivername="postgresql").render_as_string(hide_password=False)
+        _, options = self._dialect.create_connect_args(self._url)  # libpq would read the URL's text differently
         while True:
-            with suppress(psycopg.OperationalError):
-                async with await psycopg.AsyncConnection.connect(dsn, autocommit=True) as connection:
+            with suppress(psycopg.DatabaseError):  # not outages alone: a standby refuses LISTEN
+                async with await psycopg.AsyncConnection.connect(**options, autocommit=True) as connection:
                     await connection.execute(f"LISTEN {_CHANNEL}")
                     self.wake(list(self._watches))
                     async for notice in connection.notifies():
