@@ -12,6 +12,8 @@ from openai.types.responses import Response
 from pydantic_ai.models.function import FunctionModel
 
 from tests.system import running
+from turnkeep.activities import turn
+from turnkeep.store import attempts
 from turnkeep.worker import App
 
 GIVE_UP_SECONDS = 20
@@ -68,3 +70,23 @@ async def test_the_turn_fails_at_a_limit_and_the_chat_goes_on(kim, kind, verb):
     assert verb not in ran_to_the_end
     following = await kim.chat(failed.chat_id).send("Hello", agent=kind)
     assert (await following.result()).answer == "Fine"
+
+
+async def test_a_turn_that_keeps_dying_pauses_at_random_and_then_fails(kim, monkeypatch):
+    def crash(*_):
+        raise RuntimeError("As if the worker had died")
+
+    def note_pause(*bounds):
+        pauses.append(bounds)
+        return 0
+
+    pauses = []
+    with monkeypatch.context() as patched:
+        patched.setattr(attempts, "MAX_ATTEMPTS", 3)
+        patched.setattr(attempts, "finish", crash)
+        patched.setattr(turn, "_PROMPT_ATTEMPTS", 2)
+        patched.setattr(turn, "random", SimpleNamespace(uniform=note_pause))
+        failed = await (await kim.start("harness", "Hello")).result()
+    assert (failed.state, pauses) == ("failed", [(0, 4)])
+    assert "started 3 times" in failed.error
+    assert (await (await kim.chat(failed.chat_id).send("Hello")).result()).answer == "Fine"

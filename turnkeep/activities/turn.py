@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -38,6 +39,7 @@ HEARTBEAT_SECONDS = 2
 _UNWIND_SECONDS = 5
 _TITLE_GRACE_SECONDS = 1
 _ATTEMPTS_TO_FIND_AN_AGENT = 8
+_PROMPT_ATTEMPTS, _LONGEST_PAUSE_SECONDS = 3, 60
 
 
 @contextmanager
@@ -75,12 +77,19 @@ class Turns:
             self._store.wakeups.watch(state_topic(chat_id)) as watch,
             suppress(Superseded, KeyDestroyed),
         ):
+            if attempt > 1:
+                await self._fall_out_of_step(chat_id, work)
             claim = await self._store.write(attempts.claim, chat_id, work, history_of)
             if isinstance(claim, Snapshot):
                 return claim
             recorder = StoreRecorder(self._store, claim, self._catalog, self._batches)
             return await _Attempt(self._store, claim, self._agents[claim.turn.agent], recorder).run(watch, self.titling)
         return await self._store.read(commands.snapshot, chat_id)
+
+    async def _fall_out_of_step(self, chat_id: str, work: Work) -> None:
+        """A turn that crashes or blocks its worker would be retried with its neighbours, and use up their attempts."""
+        if _PROMPT_ATTEMPTS <= (made := await self._store.read(attempts.made, chat_id, work)) < attempts.MAX_ATTEMPTS:
+            await asyncio.sleep(random.uniform(0, min(2**made, _LONGEST_PAUSE_SECONDS)))
 
 
 class _Attempt:

@@ -76,6 +76,13 @@ class Progress(Struct):
 
 
 @brief
+def made(tx: Tx, chat_id: str, work: Work) -> int:
+    """How many attempts this work has had, if it is still open."""
+    found = load_chat(tx, chat_id)
+    return found[1].attempts if found and found[1].snapshot(found[0]).work == work else 0
+
+
+@brief
 def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History | None]) -> Claim | Snapshot:
     """The turn and all that it is given, or the chat's state if this work is no longer open."""
     if (found := load_chat(tx, chat_id, lock=True)) is None:
