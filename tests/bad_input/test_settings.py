@@ -54,6 +54,7 @@ async def test_a_key_file_from_any_editor_is_read(sqlite_system, tenants_with, t
         ("TURNKEEP_DATABASE_URL", "mysql://kim:hunter2@127.0.0.1/chats", "must be sqlite:///PATH"),
         ("TURNKEEP_DATABASE_URL", "postgresql://kim:hunter2@127.0.0.1:port/chats", "must be sqlite:///PATH"),
         ("TURNKEEP_DATABASE_URL", "postgresql://kim:x@hunter2@127.0.0.1/chats", "%40"),
+        ("TURNKEEP_DATABASE_URL", "postgresql://kim:hunter2@127.0.0.1/chats?connect_timeout=5s", "whole number"),
         ("TURNKEEP_ROOT_KEY", "tk1_hunter2", "malformed"),
         ("TURNKEEP_ROOT_KEY", "tk1_" + "A" * 43, "not the one"),
         ("TURNKEEP_TIMEOUT", "soon", "number of seconds"),

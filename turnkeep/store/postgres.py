@@ -4,7 +4,7 @@ A frozen server's kernel still acknowledges packets, so neither TCP nor the serv
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,10 +49,12 @@ class _AsyncConnection(psycopg.AsyncConnection[Any]):
             return await super().wait(gen, interval, timeout or self.seconds)
 
 
-def check_options(names: Iterable[str]) -> None:
+def check_options(options: Mapping[str, object]) -> None:
     """Other tools' URLs carry options such as `schema`, which the driver turns down only as it connects."""
-    if unknown := set(names) - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
+    if unknown := set(options) - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
         raise Misconfigured(f"PostgreSQL has no connection option {min(unknown)!r}. Remove it from the database's URL.")
+    if not str(options["connect_timeout"]).strip().isdecimal():
+        raise Misconfigured("In the database's URL, `connect_timeout` must be a whole number of seconds.")
 
 
 def connect(seconds: float, dialect: Dialect, _record: object, args: Any, options: Any) -> Any:
