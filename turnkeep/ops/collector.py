@@ -6,4 +6,5 @@ import gc
 def ease_collector() -> None:
     """Call it once the process has started up."""
     gc.freeze()  # the SDKs' many objects last for ever
-    gc.set_threshold(50_000)  # at the default, a turn's objects are walked again and again while it runs
+    # By default a running turn is walked again and again. Full passes stay about as frequent, to free evicted workflows.
+    gc.set_threshold(20_000, 1, 1)
