@@ -7,7 +7,7 @@ from collections import deque
 
 from benchmarks.rig import process, rig, table
 
-HEATS = 3
+HEATS = 5
 CONTESTANTS = {
     "turnkeep": ("keep", "SQLite"),
     "on PostgreSQL": ("keep", "PostgreSQL"),
@@ -48,7 +48,7 @@ async def main():
         async with rig() as servers:  # a new server for each race, since a full one is slower
             for number in range(HEATS):
                 labels = deque(heats)
-                labels.rotate(2 * number)  # so that nobody always has the emptiest server
+                labels.rotate(number)  # so that nobody always has the emptiest server
                 for label in labels:
                     name, database = CONTESTANTS[label]
                     heats[label].append(await heat(servers.settings(database), name, work, chats, turns, apart))
