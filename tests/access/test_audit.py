@@ -82,6 +82,18 @@ async def test_the_log_is_filtered_by_chat_and_event(acme, kim):
         assert await refusal(acme.audit(**bad)) == "invalid"
 
 
+@on_both_databases
+async def test_a_chats_records_are_paged_in_time_order_across_events(acme, kim):
+    chat = await said(kim)
+    for _ in range(3):
+        await chat.share(person="lee")
+        await chat.read()
+        await chat.unshare(person="lee")
+    for limit in (1, 2, 9):
+        events = [record.event for record in await every_row(acme.audit, chat=chat.id, limit=limit)]
+        assert events == ["conversation.unshared", "conversation.view", "conversation.shared"] * 3
+
+
 async def test_an_unknown_event_is_refused_with_those_that_exist(acme):
     with pytest.raises(Invalid) as refused:
         await acme.audit(event="conversation.veiw")

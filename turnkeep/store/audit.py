@@ -1,11 +1,12 @@
 """The append-only audit log."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Final, Literal, get_args
 
 import msgspec
-from sqlalchemy import select, tuple_
+from sqlalchemy import bindparam, select, tuple_
 
 from turnkeep.codecs.envelope import key_id_of
 from turnkeep.codecs.keyring import KeyDestroyed, KeyUnknown
@@ -43,6 +44,13 @@ Event = Literal[
 ]
 VIEW: Final = "conversation.view"
 PRIVATE_VIEW: Final = "conversation.view.private"
+
+_NEXT_EVENT = (
+    select(audit.c.event)
+    .where(audit.c.chat_id == bindparam("chat"), audit.c.event > bindparam("after"))
+    .order_by(audit.c.event)
+    .limit(1)
+)
 
 
 def record(
@@ -93,16 +101,33 @@ def page(
     by = stand(tx, actor).require(access.ADMINISTER)
     wanted += [audit.c.at >= microseconds(since)] if since else []
     wanted += [audit.c.at < microseconds(until)] if until else []
-    return newest(tx, by, wanted, limit, cursor, limits.chat_id(chat_id) if chat_id else None)
+    chat_id = limits.chat_id(chat_id) if chat_id else None
+    return newest(tx, by, wanted, limit, cursor, chat_id, event_by_event=bool(chat_id and not event))
+
+
+def _events_of(tx: Tx, chat_id: str | None) -> Iterator[str]:
+    event = ""
+    while event := tx.scalar(_NEXT_EVENT, chat=chat_id, after=event):
+        yield event
 
 
 def newest(
-    tx: Tx, by: Standing, wanted: list[Any], limit: int, cursor: str | None, chat_id: str | None = None
+    tx: Tx,
+    by: Standing,
+    wanted: list[Any],
+    limit: int,
+    cursor: str | None,
+    chat_id: str | None = None,
+    *,
+    event_by_event: bool = False,
 ) -> Page[AuditRecord]:
     query = select(audit).where(*wanted, *in_scope(audit, by, chat_id))
     if before := cursors.decode(cursor, tuple[cursors.Whole, cursors.Whole]):
         query = query.where(tuple_(audit.c.at, audit.c.id) < before)
-    rows = tx.all(query.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(limits.page_size(limit) + 1))
+    query = query.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(limits.page_size(limit) + 1)
+    # A chat's index is in time order within each event, so one query for all events would sort all its records.
+    queries = [query.where(audit.c.event == each) for each in _events_of(tx, chat_id)] if event_by_event else [query]
+    rows = sorted((row for each in queries for row in tx.all(each)), key=lambda row: (row[2], row[0]), reverse=True)
     following = cursors.encode((rows[limit - 1][2], rows[limit - 1][0])) if len(rows) > limit else None
     return Page([_record(tx, row, by.caller.content) for row in rows[:limit]], following)
 
