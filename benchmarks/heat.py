@@ -72,7 +72,7 @@ async def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("name", choices=["floor", "bare", "harness", "keep"])
+    parser.add_argument("name", choices=["floor", "bare", "unsandboxed", "harness", "keep"])
     parser.add_argument("--address", required=True)
     parser.add_argument("--queue", required=True)
     parser.add_argument("--database", help="for turnkeep: a migrated database, whose key is in TURNKEEP_ROOT_KEY")

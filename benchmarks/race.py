@@ -7,11 +7,11 @@ from collections import deque
 
 from benchmarks.rig import process, rig, table
 
-HEATS = 5
 CONTESTANTS = {
     "turnkeep": ("keep", "SQLite"),
     "on PostgreSQL": ("keep", "PostgreSQL"),
     "bare Pydantic AI": ("bare", "SQLite"),
+    "bare, no sandbox": ("unsandboxed", "SQLite"),
     "harness": ("harness", "SQLite"),
     "floor": ("floor", "SQLite"),
 }
@@ -44,11 +44,12 @@ async def heat(settings, name, work, chats, turns, apart):
 async def main():
     rows = []
     for work, chats, turns, apart, reported in RACES:
-        heats = {label: [] for label, (name, _) in CONTESTANTS.items() if name != "floor" or work == "plain"}
+        takes_part = {"floor": work == "plain", "unsandboxed": chats > 1}
+        heats = {label: [] for label, (name, _) in CONTESTANTS.items() if takes_part.get(name, True)}
         async with rig() as servers:  # a new server for each race, since a full one is slower
-            for number in range(HEATS):
+            for number in range(len(heats)):
                 labels = deque(heats)
-                labels.rotate(number)  # so that nobody always has the emptiest server
+                labels.rotate(number)  # each takes each place once, since the server fills
                 for label in labels:
                     name, database = CONTESTANTS[label]
                     heats[label].append(await heat(servers.settings(database), name, work, chats, turns, apart))

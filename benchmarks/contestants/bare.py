@@ -37,12 +37,12 @@ class Bare(PydanticAIWorkflow):
 
 
 @asynccontextmanager
-async def contestant(options):
+async def contestant(options, **worker_options):
     client = await Client.connect(options.address, plugins=[PydanticAIPlugin()])
     handle = chat_starter(options, client, Bare.run, [])
 
     async def send(chat, text):
         yield await (await handle(chat)).execute_update(Bare.say, text)
 
-    async with worker_for(options, client, workflows=[Bare]):
+    async with worker_for(options, client, workflows=[Bare], **worker_options):
         yield client, send
