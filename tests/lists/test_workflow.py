@@ -10,6 +10,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
+from chaos.workflows import reset
 from tests.access.helpers import list_workflow, listed
 from tests.lists.seed import seed_chats, seed_team
 from tests.system import System, answer, eventually, running, said
@@ -109,6 +110,27 @@ async def test_a_late_signal_from_before_continue_as_new_brings_no_removed_chat_
     await signal_until(workflow, 0)
     await workflow.signal(wire.ROWS_SIGNAL, Batch(late))
     assert await listed(kim) == []
+
+
+@pytest.mark.parametrize("run", ["first", "continued"])
+@pytest.mark.parametrize("place", [0.0, 0.9])
+async def test_a_list_that_is_reset_to_any_task_loses_no_mark(system, acme, kim, run, place):
+    first, second = (chat.id for chat in await seed_chats(system.chats, acme, "kim", 2))
+    workflow = await list_workflow(system, acme, "kim")
+    await system.chats.backend.lists.rebuild(workflow.id.removeprefix(wire.LIST_PREFIX))
+    assert await listed(kim) == [first, second]
+
+    async def has_had_a_task():
+        events = (await workflow.fetch_history()).events
+        return any(event.HasField("workflow_task_completed_event_attributes") for event in events)
+
+    if run == "continued":
+        await signal_until(workflow, 0)
+        await eventually(has_had_a_task)  # one with no signal in it
+    await kim.chat(second).pin()
+    assert await listed(kim) == [second, first]
+    assert await reset(system.temporal, workflow.id, place, reapply=False)
+    assert await listed(kim) == [second, first]
 
 
 async def test_workers_publish_rows_that_nobody_has_asked_for(sqlite_system):

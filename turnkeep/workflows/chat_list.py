@@ -6,7 +6,7 @@ from temporalio.common import RawValue
 from turnkeep.core import wire
 from turnkeep.core.listing import Batch, Found, Listing, ListState, Query
 from turnkeep.workflows.arguments import first_as
-from turnkeep.workflows.resets import on_reset
+from turnkeep.workflows.resets import on_reset, was_reset_to_its_start
 
 # A cold query replays the run's signals, and a new run rewrites every row: this weighs one against the other.
 RUN_SIGNALS, ROWS_A_SIGNAL = 20, 1000
@@ -28,6 +28,8 @@ class ChatList:
 
     @workflow.run
     async def run(self, *args: RawValue) -> None:
+        if was_reset_to_its_start():
+            self._note_reset()
         await workflow.wait_condition(lambda: self._was_reset or self._is_due())
         if not self._was_reset:
             workflow.continue_as_new(self._listing.state())
