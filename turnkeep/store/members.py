@@ -12,7 +12,7 @@ from turnkeep.core.refusals import NotFound
 from turnkeep.core.views import Member, Page
 from turnkeep.store import audit, tables, tenants
 from turnkeep.store.records import MemberRow, TenantRow
-from turnkeep.store.standing import OPERATOR, Standing, no_such_member, stand
+from turnkeep.store.standing import LINK_PREFIX, OPERATOR, Standing, no_such_member, stand
 from turnkeep.store.tables import chats, identities, members, memberships, shares
 from turnkeep.store.transaction import Tx
 
@@ -80,7 +80,7 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
         tx.run(delete(column.table).where(column == member.id))
     if kind == "person":  # nobody could revoke their links
         owned = select(chats.c.id).filter_by(tenant_id=member.tenant_id, owner=member.name, owner_id=member.id)
-        tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith("link:")))
+        tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith(LINK_PREFIX)))
     tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
     audit.record(tx, by, "team.removed" if kind == "team" else "member.removed", kind=kind, name=member.name)
     return member.id

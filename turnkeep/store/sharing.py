@@ -10,11 +10,9 @@ from turnkeep.core.refusals import Invalid, NoContentPermission, NotFound, refus
 from turnkeep.core.views import Shared, moment
 from turnkeep.store import audit, lifecycle, marks, members, tables
 from turnkeep.store.records import MemberRow
-from turnkeep.store.standing import Standing, stand
+from turnkeep.store.standing import LINK_PREFIX, Standing, stand
 from turnkeep.store.tables import shares
 from turnkeep.store.transaction import Tx
-
-_LINK = "link:"
 
 
 def _grantee(tx: Tx, by: Standing, command: Share | Unshare) -> tuple[str, MemberRow | None, dict[str, str]]:
@@ -22,7 +20,7 @@ def _grantee(tx: Tx, by: Standing, command: Share | Unshare) -> tuple[str, Membe
     if command.link:
         if not re.fullmatch("[0-9a-f]{64}", link := command.link.lower()):
             raise Invalid("A link's ID is the SHA-256 of its secret, in hex. List the chat's shares for it.")
-        return _LINK + link, None, {"link": link}
+        return LINK_PREFIX + link, None, {"link": link}
     member = members.get(tx, by.tenant, "person" if command.person else "team", command.person or command.team or "")
     return member.id, member, {member.kind: member.name}
 
@@ -65,9 +63,9 @@ def shares_of(tx: Tx, actor: Actor, chat_id: str) -> list[Shared]:
         query.outerjoin(tables.members, tables.members.c.id == shares.c.grantee_id).order_by(shares.c.created_at)
     )
     return [
-        Shared(kind or "link", name or grantee_id.removeprefix(_LINK), moment(at))
+        Shared(kind or "link", name or grantee_id.removeprefix(LINK_PREFIX), moment(at))
         for grantee_id, at, kind, name in rows
-        if kind or grantee_id.startswith(_LINK)
+        if kind or grantee_id.startswith(LINK_PREFIX)
     ]
 
 

@@ -16,6 +16,8 @@ from turnkeep.store.tables import chats, holds, identities, members, memberships
 from turnkeep.store.transaction import Tx
 
 OPERATOR = Caller("operator", "operator", is_person=False, role="admin", content=True)
+LINK_PREFIX = "link:"
+"""Begins the grantee of a share that is a link."""
 
 
 def is_shared_with(chat_id: ColumnElement[Any], member_id: ColumnElement[Any]) -> ColumnElement[bool]:
@@ -131,7 +133,7 @@ def stand(tx: Tx, actor: Actor, chat_id: str = "", *, lock: bool = False, link: 
         in_thread=thread is not None and chat.opening == thread,
     )
     if link and not tie.is_open:
-        tie = replace(tie, link=tx.one(_LINK, chat=chat.id, link=f"link:{link_id(link)}") is not None)
+        tie = replace(tie, link=tx.one(_LINK, chat=chat.id, link=LINK_PREFIX + link_id(link)) is not None)
     return Standing(actor, tenant, caller, thread, chat, tie, oldest_kept(tx, tenant.retention, chat.id))
 
 
