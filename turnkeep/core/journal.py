@@ -1,10 +1,11 @@
 """What a running turn writes down: finished steps, log entries and what it waits for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeep.core.usage import Usage
 
@@ -21,6 +22,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
 def spent_on(steps: Iterable[Step]) -> Usage:
     return sum((step.usage for step in steps if step.usage), Usage())
+
+
+def for_retry(steps: Mapping[str, Step]) -> dict[str, Step]:
+    """The steps of a failed turn that its retry goes on from. What they cost stays on the turn that paid it."""
+    return {key: replace(step, usage=None) for key, step in steps.items()}
 
 
 class Call(Struct, frozen=True, omit_defaults=True):
@@ -41,6 +47,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     arguments: str | None = None
     question: str | None = None
     choices: tuple[str, ...] = ()
+    asked_again_because: str | None = None
 
 
 class Wait(Struct, frozen=True):
@@ -58,3 +65,10 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """A question's answer, a refusal's note or an event's payload."""
     tokens: int | None = None
     cost: Decimal | None = None
+
+
+class Decision(Struct, frozen=True):
+    """A reply, with the request as it was shown to whoever gave it."""
+
+    asked: Wait
+    reply: Reply

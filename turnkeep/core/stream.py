@@ -5,20 +5,28 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnkeep.core.endings import ErrorCode, Finish
+
 TurnState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 ENDED = ("done", "failed", "cancelled")
 
 
 class Event(Struct, omit_defaults=True):
-    type: Literal["text", "reasoning", "rewind", "tool_call", "tool_result", "waiting", "resumed", "end"]
+    type: Literal["text", "reasoning", "rewind", "tool_call", "tool_result", "waiting", "resumed", "retrying", "end"]
     text: str = ""
     """For `text` and `reasoning`: the next piece."""
     drop: int = 0
     """For `rewind`: how many code points to take off the end of the text so far."""
     tool: str = ""
     """For `tool_call` and `tool_result`: the tool's name."""
+    seconds: float = 0
+    """For `retrying`: the pause before the model's provider is tried again."""
     state: TurnState | None = None
     """For `end`: how the turn ended."""
+    finish: Finish | None = None
+    """For `end`, if the turn is done."""
+    error_code: ErrorCode | None = None
+    """For `end`, if the turn failed."""
     offset: int = 0
     """Pass it to `stream(offset=...)` to go on after this event."""
 

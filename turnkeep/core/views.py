@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from turnkeep.core.access import Role
 from turnkeep.core.commands import Trigger
+from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
 from turnkeep.core.stream import TurnState
 from turnkeep.core.usage import Usage
@@ -42,6 +43,12 @@ class TurnFacts(Struct, frozen=True, kw_only=True):
     created_at: datetime
     ended_at: datetime | None
     usage: Usage
+    finish: Finish | None = None
+    """None unless the turn is done."""
+    error_code: ErrorCode | None = None
+    """None unless the turn failed."""
+    retry_of: str | None = None
+    """For a retry: the ID of the turn that first failed with this message."""
     summary_covers: int
     """How many earlier turns this turn was given as a summary."""
     handed_over_to: str | None
@@ -54,6 +61,9 @@ class TurnResult(TurnFacts, frozen=True, kw_only=True):
     """None until the turn ends, and for a failed turn."""
     reasoning: str | None = None
     error: str | None = None
+    """Why it failed, in a sentence that anyone may see."""
+    error_detail: str | None = None
+    """The exception's own text, for an operator or an admin."""
     corrupt: bool = False
     """The stored turn failed its integrity check, so none of its text is given."""
 
@@ -159,6 +169,8 @@ class Request(Struct, frozen=True, kw_only=True):
     arguments: str | None = None
     question: str | None = None
     choices: tuple[str, ...] = ()
+    asked_again_because: str | None = None
+    """Set if this turn had a decision already, which covered something else."""
 
 
 class AuditRecord(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,49 @@
+"""How a turn ended: whether its answer is whole, or why it failed."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from turnkeep.core.usage import Usage
+
+Finish = Literal["complete", "length", "content_filter"]
+"""For a turn that is done: whether the model finished its answer, or what cut it short."""
+
+ErrorCode = Literal[
+    "agent_error",
+    "provider_unavailable",
+    "provider_refused",
+    "context_too_long",
+    "guardrail",
+    "output_rejected",
+    "max_requests",
+    "time_limit",
+    "budget_refused",
+    "budget_unpriced",
+    "agent_changed",
+    "state_not_restored",
+    "agent_missing",
+    "crashed",
+    "expired",
+    "access_lost",
+    "corrupt",
+]
+
+
+class Failure(Struct, frozen=True):
+    code: ErrorCode
+    sentence: str
+    """Written by turnkeep, so that anyone may see it."""
+    detail: str | None = None
+    """What an exception, a provider or a program said. It may hold secrets: only operators and admins see it."""
+
+
+class Ending(Struct, frozen=True):
+    state: Literal["done", "failed", "cancelled"]
+    answer: str = ""
+    reasoning: str = ""
+    usage: Usage = Usage()
+    finish: Finish | None = None
+    """Set if the turn is done."""
+    failure: Failure | None = None
+    """Set if the turn failed."""
