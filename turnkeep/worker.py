@@ -19,7 +19,7 @@ from turnkeep.activities.upkeep import Upkeep
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
 from turnkeep.client.chats import Chats
-from turnkeep.codecs.activations import ignore_system_payloads
+from turnkeep.codecs.activations import ignore_foreign_metadata
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
@@ -35,7 +35,6 @@ from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.transport.schedule import schedule_sweeps
 from turnkeep.workflows.chat_list import ChatList
 from turnkeep.workflows.conversation import Conversation
-from turnkeep.workflows.inline import InlineExecutor
 from turnkeep.workflows.upkeep import Erasure, Sweep
 
 logger = logging.getLogger("turnkeep")
@@ -44,6 +43,9 @@ WORKFLOWS: list[type] = [Conversation, ChatList, Sweep, Erasure]
 
 _WORKER_OPTIONS: WorkerConfig = {
     "build_id": "turnkeep",  # by default, Temporal spends seconds hashing every loaded module
+    # Runs workflow tasks on the event loop, with no deadlock timer. turnkeep's take microseconds and never block, so a
+    # thread costs more than the task, and one that waits for the GIL in a busy process is mistaken for a deadlock.
+    "debug_mode": True,
     "max_concurrent_activities": 500,  # a turn mostly waits for its model
     "max_cached_workflows": 1000,
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # how long a dead worker stalls its idle chats
@@ -126,11 +128,10 @@ class App(SimplePlugin):
             backend.temporal,
             task_queue=settings.task_queue,
             workflows=WORKFLOWS,
-            workflow_task_executor=InlineExecutor(),
             activities=[admission.admit, turns.run_turn, upkeep.sweep, upkeep.finish_erasure],
             **self._worker_options,  # type: ignore[misc]
         )
-        ignore_system_payloads(worker)
+        ignore_foreign_metadata(worker)
         publishing = asyncio.create_task(backend.lists.keep_publishing())
         scheduling = asyncio.create_task(schedule_sweeps(backend.temporal, settings))
         try:

@@ -18,7 +18,6 @@ from turnkeep.store.database import open_store
 from turnkeep.store.schema import migrate
 from turnkeep.worker import WORKFLOWS
 from turnkeep.workflows import chat_list
-from turnkeep.workflows.inline import InlineExecutor
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ async def test_its_histories_replay_and_a_changed_workflow_would_be_noticed(sett
         replayer = Replayer(
             workflows=WORKFLOWS,
             data_converter=data_converter(store),
-            workflow_task_executor=InlineExecutor(),
+            debug_mode=True,
             build_id="x",
         )
         for history in histories:

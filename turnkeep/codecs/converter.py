@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Any
 
 import msgspec
-from temporalio.api.common.v1 import Payload, Payloads
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
-from temporalio.converter import (
-    DataConverter,
-    DefaultFailureConverterWithEncodedAttributes,
-    PayloadConverter,
-    SerializationContext,
-)
+from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes, PayloadConverter
 
 from turnkeep.codecs.payloads import JSON, PayloadStore, SealingCodec
 
@@ -46,29 +41,8 @@ def _value(payload: Payload, hint: Any) -> Any:
         return None
 
 
-class _SealingConverter(DataConverter):
-    def with_context(self, context: SerializationContext) -> Self:
-        """The same as Temporal's, which builds two converters anew for every payload that passes."""
-        assert isinstance(self.payload_codec, SealingCodec)
-        bound = object.__new__(type(self))
-        vars(bound).update(vars(self), payload_codec=self.payload_codec.with_context(context))
-        return bound
-
-    # Temporal raises on whatever looks like a reference to its external storage, which would wedge the workflow.
-    # turnkeep has no such storage, so these leave the payload to the codec, which marks it as unopened.
-
-    async def _decode_reference_payload_sequence(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return list(payloads)
-
-    _external_retrieve_payload_sequence = _decode_reference_payload_sequence
-
-    async def _transform_inbound_payloads(self, payloads: Payloads) -> None:
-        assert self.payload_codec
-        await self.payload_codec.decode_wrapper(payloads)
-
-
 def data_converter(store: PayloadStore) -> DataConverter:
-    return _SealingConverter(
+    return DataConverter(
         payload_converter_class=MsgspecConverter,
         payload_codec=SealingCodec(store),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
