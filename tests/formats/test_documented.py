@@ -20,6 +20,7 @@ from temporalio.common import RawValue
 
 from tests.formats.recorded import load, restore
 from tests.system import said
+from turnkeep.store.schema import migrate
 
 PAGE = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
 COLUMNS = re.findall(r"^\| `(\w+)\.(\w+)` \| `?([\w ]+?)`? \| `(\S+)` \| (\w+)", PAGE, re.MULTILINE)
@@ -61,7 +62,7 @@ def open_payload(keys, stored, workflow_id, encoding, data):
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
     path = tmp_path_factory.mktemp("format") / "turnkeep.db"
-    restore(path)
+    migrate(restore(path))
     with closing(sqlite3.connect(path)) as connection:
         connection.row_factory = sqlite3.Row
         yield lambda query: [dict(row) for row in connection.execute(query)]
@@ -88,7 +89,8 @@ def test_each_column_opens_as_the_page_says(rows):
             plain = keys.open(row[column], context.format(**row), row.get(key))
             read = {"text": bytes.decode, "JSON": json.loads, "MessagePack": bytes}[holds]
             found.setdefault(f"{table}.{column}", []).append(read(plain))
-    assert {f"{table}.{column}" for table, column, *_ in COLUMNS} - found.keys() <= {"turns.carried"}  # it takes 32 KiB
+    not_in_format_1 = {"turns.carried", "turns.error"}  # the first takes 32 KiB
+    assert {f"{table}.{column}" for table, column, *_ in COLUMNS} - found.keys() <= not_in_format_1
     assert "Grüße, 世界 👋\nand a NUL: \0." in found["turns.message"]
     assert (found["audit.reason"], found["holds.subject"]) == (["Ticket 12"], ["customer-7"])
     [subject] = rows("SELECT tag, t.records_key_id FROM subjects JOIN tenants t ON t.id = tenant_id")

@@ -37,7 +37,7 @@ def described(url):
     with connected(url) as connection:
         rows = [row for query in _CATALOG[connection.dialect.name] for row in connection.exec_driver_sql(query)]
     return {
-        (table, line.strip(" \t,"))
+        (table, line.strip(" \t,").replace(f'"{table}"', table))  # SQLite quotes the name of a table that was copied
         for table, *facts in rows
         for line in " ".join(map(str, facts)).splitlines()
         if table != VERSION_TABLE

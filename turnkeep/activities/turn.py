@@ -19,6 +19,7 @@ from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import wire
 from turnkeep.core.catalog import Catalog, input_for
+from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import spent_on
 from turnkeep.core.limits import KIB
 from turnkeep.core.refusals import Unavailable
@@ -30,7 +31,6 @@ from turnkeep.ops.metrics import Stretch
 from turnkeep.store import attempts, commands
 from turnkeep.store.attempts import Claim, Superseded
 from turnkeep.store.database import Store
-from turnkeep.store.lifecycle import Ending
 from turnkeep.store.wakeups import Watch, state_topic
 
 logger = logging.getLogger("turnkeep")
@@ -113,7 +113,7 @@ class _Attempt:
             recorder=self._recorder,
             answer=Answer(self._recorder.emit, text_of(claim.events), reasoning_of(claim.events)),
             steps=claim.steps,
-            replies=claim.replies,
+            replies={decision.asked.key: decision.reply for decision in claim.decisions},
             budget=agent.budget,
             usage=spent_on(claim.steps.values()),
         )
@@ -196,7 +196,9 @@ class _Attempt:
 
     def _ending(self, error: str | None) -> Ending:
         run = self._run
-        return Ending("done" if error is None else "failed", run.text, run.answer.reasoning, error or "", run.usage)
+        if error is None:
+            return Ending("done", run.text, run.answer.reasoning, run.usage, "complete")
+        return Ending("failed", run.text, run.answer.reasoning, run.usage, failure=Failure("agent_error", error, error))
 
     async def _store_end(self, ending: Ending | None) -> Snapshot:
         if ending is None:
@@ -207,5 +209,7 @@ class _Attempt:
             raise self._recorder.broken.result()
         if ending is None:
             waits = list(self._run.waits.values())
-            return await persistently(lambda: self._store.write(attempts.suspend, self._claim, progress, waits))
+            return await persistently(
+                lambda: self._store.write(attempts.suspend, self._claim, progress, waits, self._run.usage)
+            )
         return await persistently(lambda: self._store.write(attempts.finish, self._claim, progress, ending))

@@ -70,7 +70,7 @@ class Chat:
         return await send_turn(self._sender, commands.Turn, new_id(), text=limits.message(message), **fields)
 
     async def retry(self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
-        """Send the message of a failed turn, by default the latest, as the next turn."""
+        """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps."""
         turn = turn or (await self.facts()).latest_turn
         return await send_turn(self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
 
@@ -103,8 +103,10 @@ class Chat:
         """The execution log, oldest first."""
         turn, limit = limits.optional_name("turn ID", turn), limits.page_size(limit)
         cursors.decode(cursor, cursors.Whole)
-        oldest = await self._store.write(log.authorize, self._sender.actor, self.id, limits.reason(reason), self._link)
-        return await self._store.read(log.page, self.id, oldest, turn, limit, cursor)
+        oldest, caller = await self._store.write(
+            log.authorize, self._sender.actor, self.id, limits.reason(reason), self._link
+        )
+        return await self._store.read(log.page, self.id, oldest, caller, turn, limit, cursor)
 
     async def export(
         self, format: Literal["markdown", "json"] = "markdown", *, through: str | None = None, reason: str | None = None

@@ -22,6 +22,11 @@ class Caller(Struct, frozen=True):
     def is_at_least(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
+    @property
+    def sees_exceptions(self) -> bool:
+        """Whether a chat that they may read shows them an exception's own text, which may hold secrets."""
+        return self.is_at_least("operator") and not self.unmapped
+
 
 class Tie(Struct, frozen=True):
     """How a caller stands to one chat."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 from turnkeep.core import limits
 from turnkeep.core.catalog import Catalog, Entry, input_for
 from turnkeep.core.commands import Turn
+from turnkeep.core.privacy import same_subject
 from turnkeep.core.refusals import (
     Busy,
     NoConversationInput,
@@ -53,7 +54,7 @@ def objections(turn: Turn, thread: Thread, catalog: Catalog) -> Iterator[Refused
         yield not_a_turn()
     if thread.agent and not _may_take_over(entry, thread.agent, catalog):
         yield OtherAgent(f"This chat is with {thread.agent}, and {entry.name} cannot take it over. Start a new chat.")
-    if turn.data_subject not in (None, thread.subject):
+    if turn.data_subject and not same_subject(turn.data_subject, thread.subject):
         yield other_subject()
     if turn.after not in (None, thread.latest_turn):
         yield NotLatest(f"The latest turn is {thread.latest_turn!r}, not {turn.after!r}. Read it first, or fork.")

@@ -1,9 +1,21 @@
-"""What erasures, holds, exports and sweeps return."""
+"""Who counts as one data subject, and what erasures, holds, exports and sweeps return."""
 
+import re
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+
+
+def folded_subject(name: str) -> str:
+    """The spelling by which a data subject is found: an e-mail address in lower case, any other name as it is."""
+    return name.lower() if _ADDRESS.fullmatch(name) else name
+
+
+def same_subject(one: str | None, other: str | None) -> bool:
+    return (one and folded_subject(one)) == (other and folded_subject(other))
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
@@ -35,7 +47,7 @@ class Hold(Struct, frozen=True, kw_only=True):
 class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
-    kind: Literal["chat", "turn", "pin", "summary", "request", "log", "audit", "signal"]
+    kind: Literal["chat", "turn", "pin", "summary", "request", "step", "log", "audit", "signal"]
     chat_id: str
     data: Any
 

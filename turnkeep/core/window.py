@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnkeep.core.endings import Finish
 from turnkeep.core.limits import KIB
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.speakers import defused
@@ -15,6 +16,10 @@ PART_BYTES = 32 * KIB
 SUMMARY_BYTES = 16 * KIB
 COMPACT_TURNS = 200
 STOPPED_MARK = "[stopped before the answer was finished]"
+CUT_MARKS: dict[Finish | None, str] = {
+    "length": "[cut off at the model's length limit before the answer was finished]",
+    "content_filter": "[cut off by a content filter before the answer was finished]",
+}
 NO_ANSWER_MARK = "[no answer]"
 
 _NOTES_BYTES = 120
@@ -78,11 +83,12 @@ class Window(Struct, frozen=True):
     """Turns that should be folded into the summary first. The window stands as it is if that fails."""
 
 
-def carry(number: int, at: int, message: str, answer: str, *, stopped: bool) -> Pair:
+def carry(number: int, at: int, message: str, answer: str, *, stopped: bool, finish: Finish | None = None) -> Pair:
+    mark = STOPPED_MARK if stopped else CUT_MARKS.get(finish)
     if not answer.strip():
-        answer = STOPPED_MARK if stopped else NO_ANSWER_MARK
-    elif stopped:
-        answer = f"{cut(answer, PART_BYTES - len(STOPPED_MARK) - 2)}\n\n{STOPPED_MARK}"
+        answer = mark or NO_ANSWER_MARK
+    elif mark:
+        answer = f"{cut(answer, PART_BYTES - len(mark) - 2)}\n\n{mark}"
     return Pair(number, at, cut(message, PART_BYTES), cut(answer, PART_BYTES))
 
 
@@ -122,5 +128,5 @@ def summarized(history: History, before: Window, text: str) -> Summary:
         text=cut(defused(text.strip()), history.summary_bytes),
         through=folded[-1].number,
         covers=len(folded) + (earlier.covers if earlier else 0),
-        oldest_at=earlier.oldest_at if earlier else folded[0].at,
+        oldest_at=min([pair.at for pair in folded] + ([earlier.oldest_at] if earlier else [])),
     )

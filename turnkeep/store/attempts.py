@@ -8,14 +8,14 @@ from sqlalchemy import bindparam, select, update
 
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Turn, checked
-from turnkeep.core.journal import Call, Reply, Step, Wait
+from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.journal import Call, Decision, Step, Wait
 from turnkeep.core.refusals import Corrupt, OtherAgent, TurnkeepError
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, Pair, Summary
 from turnkeep.core.wire import Snapshot, Work
-from turnkeep.store import history, lifecycle, log, members, pins, requests, sending, stream, subjects, turns
-from turnkeep.store.lifecycle import Ending
+from turnkeep.store import history, lifecycle, log, members, pins, requests, retries, sending, stream, subjects, turns
 from turnkeep.store.records import ChatRow, TenantRow, TurnRow, as_json, usage_of
 from turnkeep.store.standing import load_chat, oldest_kept, stand
 from turnkeep.store.tables import chats
@@ -52,7 +52,13 @@ class Claim(Struct, kw_only=True):
     summary: Summary | None
     events: list[Event] = []
     steps: dict[str, Step] = {}
-    replies: dict[str, Reply] = {}
+    decisions: list[Decision] = []
+    """Oldest first. Several may share a key."""
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The chat ID and turn ID from which idempotency keys are made. A retry has those of the turn it repeats."""
+        return self.turn.retry_chat_id or self.chat.id, self.turn.retry_of or self.turn.id
 
     @property
     def is_first_attempt(self) -> bool:
@@ -92,18 +98,20 @@ def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History 
         return chat.snapshot(tenant)
     turn, oldest = turns.numbered(tx, chat.id, work.turn, whole=True), oldest_kept(tx, tenant.retention, chat.id)
     if (wanted := history_of(turn.agent)) is None:
-        problem = f"The worker has no agent named {turn.agent!r}."
+        problem = Failure("agent_missing", f"The worker has no agent named {turn.agent!r}.")
     elif chat.attempts >= MAX_ATTEMPTS:
-        problem = f"The turn was started {MAX_ATTEMPTS} times and never finished. It may be crashing its worker."
+        problem = Failure(
+            "crashed", f"The turn was started {MAX_ATTEMPTS} times and never finished. It may be crashing its worker."
+        )
     elif turn.created_at < oldest:
-        problem = "The message expired before it could be answered."
+        problem = lifecycle.EXPIRED
     elif chat.round and members.is_removed(tx, turn.sender_id):  # its tools would act for whoever has the name now
-        problem = "Its sender was removed while the turn waited."
+        problem = Failure("access_lost", "Its sender was removed while the turn waited.")
     else:
         try:
             return _claimed(tx, tenant, chat, turn, wanted, oldest)
         except Corrupt as corrupt:
-            problem = str(corrupt)
+            problem = Failure("corrupt", str(corrupt))
     lifecycle.cut_short(tx, tenant, chat, problem)
     lifecycle.save(tx, chat)
     return chat.snapshot(tenant)
@@ -127,9 +135,11 @@ def _claimed(tx: Tx, tenant: TenantRow, chat: ChatRow, turn: TurnRow, wanted: Hi
     if summary:
         turn.summary_covers = summary.covers
         _SET_COVERS.run(tx, turn, chat=chat.id, turn=turn.number)
-    if not claimed.is_first_attempt:
+    if turn.retry_of and claimed.is_first_attempt:
+        retries.inherit(tx, turn)
+    if turn.retry_of or not claimed.is_first_attempt:
         claimed.events, claimed.steps = stream.events(tx, chat.id, turn.number), stream.steps(tx, chat.id, turn.number)
-        claimed.replies = requests.replies(tx, chat.id, turn.number)
+        claimed.decisions = requests.decisions(tx, chat.id, turn.number)
     return claimed
 
 
@@ -183,18 +193,30 @@ def _locked(tx: Tx, claimed: Claim) -> tuple[TenantRow, ChatRow]:
 @brief
 def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
-    _write(tx, (claimed, Progress(progress.events, {}, progress.calls)))  # the journal ends with the turn
+    is_kept = ending.state == "failed" or claimed.turn.retry_of  # a retry goes on from the journal
+    _write(tx, (claimed, progress if is_kept else Progress(progress.events, {}, progress.calls)))
     lifecycle.end_current(tx, tenant, chat, ending)
     lifecycle.save(tx, chat)
     return chat.snapshot(tenant)
 
 
 @brief
-def suspend(tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait]) -> Snapshot:
+def suspend(tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait], usage: Usage) -> Snapshot:
     tenant, chat = _locked(tx, claimed)
     _write(tx, (claimed, progress))
+    lifecycle.meter(tx, chat, usage)
     requests.wait(tx, chat, claimed.turn, waits)
     return chat.snapshot(tenant)
+
+
+@brief
+def pause(tx: Tx, claimed: Claim, progress: Progress, usage: Usage) -> None:
+    """End an attempt for a provider's back-off. The turn stays running, and the pause uses up no attempt."""
+    _, chat = _locked(tx, claimed)
+    _write(tx, (claimed, progress))
+    lifecycle.meter(tx, chat, usage)
+    chat.epoch, chat.attempts = chat.epoch + 1, 1
+    lifecycle.save(tx, chat, publish=False)
 
 
 def hand_over(tx: Tx, claimed: Claim, agent: str, message: str, catalog: Catalog) -> str:

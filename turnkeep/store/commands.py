@@ -22,9 +22,9 @@ from turnkeep.core.commands import (
 )
 from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat
 from turnkeep.core.wire import Snapshot
-from turnkeep.store import marks, pins, requests, sending, sharing
+from turnkeep.store import lifecycle, marks, pins, requests, sending, sharing
 from turnkeep.store.records import as_json
-from turnkeep.store.standing import Standing, load_chat, stand
+from turnkeep.store.standing import Standing, load_chat, oldest_kept, stand
 from turnkeep.store.tables import commands
 from turnkeep.store.transaction import Tx, brief
 from turnkeep.store.wakeups import outcome_topic
@@ -64,6 +64,8 @@ def _apply(tx: Tx, by: Standing, command: AnyCommand, catalog: Catalog) -> str |
 def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
     """A refusal, or a command ID that is used already, raises and so undoes all. Call `turn_down` then."""
     by = stand(tx, command.actor, command.chat, lock=True)
+    if by.is_live and lifecycle.end_expired(tx, by.tenant, by.chat, by.oldest):
+        lifecycle.save(tx, by.chat)
     outcome = Outcome(command.id, "applied", turn=_apply(tx, by, command, catalog))
     if not _record(tx, command, sent, outcome):
         raise _used(command)
@@ -76,6 +78,8 @@ def turn_down(tx: Tx, command: Command, sent: bytes, refusal: Refused) -> tuple[
     found = load_chat(tx, command.chat, lock=True)
     if found is None or found[1].status in ("expired", "erased"):
         return Outcome.of(command.id, no_such_chat()), Snapshot()
+    if found[1].current and lifecycle.end_expired(tx, *found, oldest_kept(tx, found[0].retention, command.chat)):
+        lifecycle.save(tx, found[1])
     outcome = Outcome.of(command.id, refusal)
     if not _record(tx, command, sent, outcome):
         outcome = recorded(tx, command, sent) or Outcome.of(command.id, _used(command))

@@ -4,9 +4,18 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from turnkeep.codecs.envelope import Key
 from turnkeep.core.refusals import Corrupt
 
 logger = logging.getLogger("turnkeep")
+
+
+def resealed(sealed: bytes, old: Key, old_context: str, new: Key, new_context: str) -> bytes:
+    """A sealed value for another place. A corrupt one stays corrupt there."""
+    try:
+        return new.seal(old.open(sealed, old_context), new_context)
+    except Corrupt:
+        return b""
 
 
 @contextmanager

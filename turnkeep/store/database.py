@@ -18,7 +18,7 @@ from turnkeep.codecs.root import LocalRootKey
 from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
-from turnkeep.store import payloads, schema
+from turnkeep.store import folding, payloads, schema
 from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
 from turnkeep.store.postgres_lane import PostgresLane
 from turnkeep.store.prepared import PreparedTx
@@ -141,6 +141,8 @@ class Store:
         if not await self.read(Tx.key_record, SYSTEM_KEY):
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
+        while await self.read(folding.is_due):
+            await self.write(folding.fold_batch)
         if self._may_be_brief and not self._lane:
             self._lane = self._new_lane()
 

@@ -27,8 +27,9 @@ def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
     subject = subjects.lock(tx, subject.id)
     receipt = _erase(tx, by, "subject", chats.c.subject_id == subject.id, subject)
     retiring = rotations.c.holder_id == subject.id
-    purging.destroy_keys(tx, [subject.key_id, subject.records_key_id])
-    purging.destroy_keys(tx, select(rotations.c.old_key_id).where(retiring))
+    own = [subject.key_id, *(key_id for (key_id,) in tx.all(select(rotations.c.old_key_id).where(retiring)))]
+    records = select(tables.keys.c.id).where(tables.keys.c.parent_id.in_(own))  # several, if subjects were merged
+    purging.destroy_keys(tx, [*own, subject.records_key_id, *(key_id for (key_id,) in tx.all(records))])
     tx.run(delete(rotations).where(retiring))
     tx.run(delete(tables.subjects).where(tables.subjects.c.id == subject.id))
     return receipt
@@ -87,7 +88,7 @@ def _erase(
             "log_entries": _count(tx, tables.log, tables.log.c.chat_id.in_(doomed_ids)),
             "copies_in_forks": _count(tx, turns, copied),
         }
-    _drop_copies(tx, forks, copied)
+    _drop_copies(tx, forks, copied, turns.c.retry_chat_id.in_(doomed_ids) & (turns.c.ended_at.is_not(None)))
     _use_up_reserved_turn_ids(tx, by, doomed)
     purging.bury(tx, doomed)
     row = erasure_id, by.tenant.id, scope, tx.now, None, as_json(counts)
@@ -110,11 +111,14 @@ def _lock_forks(tx: Tx, copied: ColumnElement[bool]) -> set[str]:
     return locked
 
 
-def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool]) -> None:
+def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retried: ColumnElement[bool]) -> None:
     """They are under keys that stay, so they cannot wait for the purge."""
     for fork_id in fork_ids:
         numbers = select(turns.c.number).where(turns.c.chat_id == fork_id, copied)
         tx.run(delete(pins).where(pins.c.chat_id == fork_id, pins.c.number.in_(numbers)))
+        with_retries = select(turns.c.number).where(turns.c.chat_id == fork_id, copied | retried)
+        for table in (tables.journal, tables.requests):
+            tx.run(delete(table).where(table.c.chat_id == fork_id, table.c.number.in_(with_retries)))
         tx.run(delete(summaries).where(summaries.c.chat_id == fork_id))
         if found := load_chat(tx, fork_id):
             found[1].epoch += 1  # an attempt that was given the copies might yet store a summary of them

@@ -9,16 +9,21 @@ from turnkeep.core.limits import MIB
 from turnkeep.core.refusals import Corrupt, no_such_chat
 from turnkeep.core.stream import ENDED
 from turnkeep.core.views import microseconds
-from turnkeep.store import history, lifecycle, pins
+from turnkeep.store import history, lifecycle, pins, requests, stream
 from turnkeep.store.records import SEALED_TURN_FIELDS, ChatRow, TurnRow, turn_field
 from turnkeep.store.standing import load_chat, oldest_kept
-from turnkeep.store.tables import turns
+from turnkeep.store.tables import journal, turns
 from turnkeep.store.transaction import Tx
 from turnkeep.store.turns import IN_CHAT
 
 _BATCH_ROWS, _BATCH_BYTES = 200, 4 * MIB
 _RANGE = IN_CHAT, turns.c.number > bindparam("after"), turns.c.number <= bindparam("through")
-_SIZE = func.length(turns.c.message) + func.coalesce(func.length(turns.c.answer), 0)
+_JOURNAL_SIZE = (
+    select(func.coalesce(func.sum(func.length(journal.c.step)), 0))
+    .where(journal.c.chat_id == turns.c.chat_id, journal.c.number == turns.c.number)
+    .scalar_subquery()
+)
+_SIZE = func.length(turns.c.message) + func.coalesce(func.length(turns.c.answer), 0) + _JOURNAL_SIZE
 _SIZES = select(turns.c.number, _SIZE).where(*_RANGE).order_by(turns.c.number).limit(_BATCH_ROWS)
 _TURNS = select(turns).where(*_RANGE)
 
@@ -40,6 +45,10 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
     batch = [TurnRow(*row) for row in tx.all(_TURNS, chat=source_id, after=fork.turns, through=through)]
     batch = [turn for turn in batch if turn.state in ENDED and turn.created_at >= oldest]
     tx.put(turns, [asdict(_copy(tx, turn, fork.id)) for turn in batch])
+    for turn in batch:
+        if turn.state == "failed" or turn.retry_of:  # what a retry in the fork goes on from
+            stream.copy_journal(tx, source_id, turn.number, fork.id)
+            requests.copy(tx, [each for each in requests.of_turn(tx, source_id, turn.number) if each.reply], turn)
     fork.turns, fork.failed = through, fork.failed + sum(turn.state == "failed" for turn in batch)
     if through == fork.fork_after:
         for pin in pins.with_repeats(tx, source_id, oldest):

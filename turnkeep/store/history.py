@@ -16,7 +16,7 @@ from turnkeep.store.turns import IN_CHAT
 _BATCH = 50
 _WHOLE = [case((turns.c.carried.is_(None), column)) for column in (turns.c.message, turns.c.answer)]
 _EARLIER = (
-    select(turns.c.number, turns.c.created_at, turns.c.state, turns.c.carried, *_WHOLE)
+    select(turns.c.number, turns.c.created_at, turns.c.state, turns.c.finish, turns.c.carried, *_WHOLE)
     .where(IN_CHAT, turns.c.number < bindparam("before"), turns.c.number > bindparam("after"))
     .order_by(turns.c.number.desc())
     .limit(bindparam("rows"))
@@ -72,9 +72,9 @@ def _newest_first(tx: Tx, chat_id: str, after: int, before: int, batch: int) -> 
 
 
 def _pair(key: Key, row: Row) -> Pair:
-    number, at, state, carried, message, answer = row
+    number, at, state, finish, carried, message, answer = row
     if carried:
         return Pair(number, at, *msgspec.json.decode(key.open(carried, turn_field(number, "carried"))))
     message = key.open_text(message, turn_field(number, "message"))
     answer = key.open_text(answer or b"", turn_field(number, "answer"))
-    return carry(number, at, message, answer, stopped=state == "cancelled")
+    return carry(number, at, message, answer, stopped=state == "cancelled", finish=finish)

@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import select
 
 from turnkeep.core import access, cursors, limits
+from turnkeep.core.access import Caller
 from turnkeep.core.commands import Actor
 from turnkeep.core.journal import Call
 from turnkeep.core.refusals import Corrupt, Forbidden, Refused, no_such_chat, no_such_turn, refuse
@@ -35,8 +36,8 @@ def oldest_entry(tx: Tx, by: Standing, chat_id: str) -> int:
     return oldest_kept(tx, by.tenant.log_retention or by.tenant.retention, chat_id)
 
 
-def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None, link: str | None) -> int:
-    """Check and audit a read of the log, and return the time from which it may be read.
+def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None, link: str | None) -> tuple[int, Caller]:
+    """Check and audit a read of the log, and return the time from which it may be read, and by whom.
 
     Entries that have outlived their turns are nobody's chat any more: they are read with a reason.
     """
@@ -55,10 +56,12 @@ def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None, link: str 
         refuse(as_stranger)
     outlived = oldest < by.oldest or not by.is_live
     audit.record_read(tx, by, "log", reason, private=outlived and as_stranger is None)
-    return oldest if as_stranger is None else max(oldest, by.oldest)
+    return oldest if as_stranger is None else max(oldest, by.oldest), by.caller
 
 
-def page(tx: Tx, chat_id: str, oldest: int, turn_id: str | None, limit: int, cursor: str | None) -> Page[LogEntry]:
+def page(
+    tx: Tx, chat_id: str, oldest: int, caller: Caller, turn_id: str | None, limit: int, cursor: str | None
+) -> Page[LogEntry]:
     after: int = cursors.decode(cursor, cursors.Whole) or 0
     columns = log.c.id, log.c.number, log.c.key, log.c.turn_id, log.c.at, log.c.call
     query = select(*columns).where(log.c.chat_id == chat_id, log.c.id > after, log.c.turn_at >= oldest)
@@ -67,23 +70,26 @@ def page(tx: Tx, chat_id: str, oldest: int, turn_id: str | None, limit: int, cur
     if turn_id and not (rows or after or turns.find(tx, chat_id, turn_id)):
         raise no_such_turn()
     following = cursors.encode(rows[limit - 1][0]) if len(rows) > limit else None
-    return Page([_entry(tx, chat_id, row) for row in rows[:limit]], following)
+    return Page([_entry(tx, chat_id, row, caller) for row in rows[:limit]], following)
 
 
 def of_turns(tx: Tx, actor: Actor, chat_id: str, turn_ids: Container[str]) -> list[LogEntry]:
     """For an export, whose access is settled."""
-    oldest = oldest_entry(tx, stand(tx, actor), chat_id)
-    pages = [page(tx, chat_id, oldest, None, limits.PAGE_ROWS, None)]
+    by = stand(tx, actor)
+    oldest = oldest_entry(tx, by, chat_id)
+    pages = [page(tx, chat_id, oldest, by.caller, None, limits.PAGE_ROWS, None)]
     while pages[-1].cursor:
-        pages.append(page(tx, chat_id, oldest, None, limits.PAGE_ROWS, pages[-1].cursor))
+        pages.append(page(tx, chat_id, oldest, by.caller, None, limits.PAGE_ROWS, pages[-1].cursor))
     return [entry for each in pages for entry in each.rows if entry.turn_id in turn_ids]
 
 
-def _entry(tx: Tx, chat_id: str, row: Row) -> LogEntry:
+def _entry(tx: Tx, chat_id: str, row: Row, caller: Caller) -> LogEntry:
     _, number, name, turn_id, at, sealed = row
     try:
         call = _call.decode(tx.key(chat_id).open(sealed, turn_field(number, f"call/{name}")))
     except Corrupt:
         call = Call(name, "tool", "(corrupt in storage)", failed=True)
     fields = {field: getattr(call, field) for field in ("kind", "name", "arguments", "result", "failed", "seconds")}
+    if call.failed and call.result is not None and not caller.sees_exceptions:
+        fields["result"] = "The call failed. An operator or an admin can read why."
     return LogEntry(turn_id=turn_id, at=moment(at), **fields)

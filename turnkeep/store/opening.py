@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select, update
 
 from turnkeep.core import access, admission
 from turnkeep.core.commands import Actor, ForkPoint, SomeCommand, Turn
+from turnkeep.core.privacy import same_subject
 from turnkeep.core.refusals import AlreadyExists, Busy, Invalid, Refused, no_such_chat, no_such_turn, refuse
 from turnkeep.core.stream import ENDED
 from turnkeep.store import audit, sending, subjects, tenants, turns
@@ -122,7 +123,9 @@ def _fork_point(tx: Tx, source: Standing, fork: ForkPoint) -> TurnRow:
 def _fork_objections(tx: Tx, source: Standing, after: TurnRow, turn: Turn) -> list[Refused | None]:
     return [
         admission.not_a_turn() if source.chat.trigger else None,
-        admission.other_subject() if turn.data_subject not in (None, subjects.name_of(tx, source.chat)) else None,
+        admission.other_subject()
+        if turn.data_subject and not same_subject(turn.data_subject, subjects.name_of(tx, source.chat))
+        else None,
         None if after.state in ENDED else Busy("That turn has not ended. Wait for it, or fork from an earlier one."),
     ]
 

@@ -153,7 +153,7 @@ def page_for(tx: Tx, by: Standing, limit: int, cursor: str | None) -> ChatPage:
         title=title,
         title_by_model=title is not None and chat.title_source == "model",
         data_subject=opened(key, chat.subject, "subject"),
-        turns=[turns.result(key, turn) for turn in reversed(rows[:limit])],
+        turns=[turns.result(key, turn, by.caller) for turn in reversed(rows[:limit])],
         cursor=cursors.encode(rows[limit - 1].number) if len(rows) > limit else None,
         pins=pins.of_chat(tx, chat.id, by.oldest),
         reads=[] if by.refusal(access.SEE_READS) else _notices(tx, by, _NOTICES, None).rows,
@@ -177,29 +177,30 @@ def list_pins(tx: Tx, reader: Reader) -> list[Pin]:
     return pins.of_chat(tx, by.chat.id, by.oldest)
 
 
-def _if_ended(tx: Tx, by: Standing, turn: TurnRow, *, whole: bool) -> TurnRow | None:
-    if turn.created_at < by.oldest:
-        raise no_such_turn()
-    if by.chat.current == turn.number:
-        return None
-    now = turns.numbered(tx, turn.chat_id, turn.number, whole=whole)
-    return now if now.state in ENDED else None
+def _as_it_stands(tx: Tx, by: Standing, turn: TurnRow) -> TurnRow:
+    """Found by its ID, since an interrupt moves queued turns to later numbers."""
+    return turns.named(tx, by, turn.id)
 
 
 @brief
 def result(tx: Tx, reader: Reader, turn: TurnRow) -> TurnResult | None:
     """The turn, once it has ended."""
-    ended = _if_ended(tx, reader.admitted(tx), turn, whole=True)
-    return turns.result(tx.key(turn.chat_id), ended) if ended else None
+    by = reader.admitted(tx)
+    if (turn := _as_it_stands(tx, by, turn)).state not in ENDED:
+        return None
+    return turns.result(tx.key(turn.chat_id), turns.numbered(tx, turn.chat_id, turn.number, whole=True), by.caller)
 
 
 @brief
 def events(tx: Tx, reader: Reader, turn: TurnRow, offset: int) -> list[Event]:
     """The events after an offset. The state is read first, so nothing comes after `end`."""
-    ended = _if_ended(tx, reader.admitted(tx), turn, whole=turn.origin is not None)
-    if ended and ended.origin:  # a fork holds the answer, not how it streamed
-        answer = turns.result(tx.key(turn.chat_id), ended).answer
-        found = [Event("text", answer, offset=1)] if answer and offset == 0 else []
+    turn = _as_it_stands(tx, reader.admitted(tx), turn)
+    if turn.state == "queued":
+        return []
+    if turn.origin:  # a fork holds the answer, not how it streamed
+        ended = result(tx, reader, turn)
+        found = [Event("text", ended.answer, offset=1)] if ended and ended.answer and offset == 0 else []
     else:
         found = stream.events(tx, turn.chat_id, turn.number, offset)
-    return [*found, Event("end", state=ended.state, offset=offset + len(found))] if ended else found
+    end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))
+    return [*found, end] if turn.state in ENDED else found

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor, Trigger
+from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.stream import TurnState
 from turnkeep.core.usage import Usage
 from turnkeep.core.wire import Snapshot, Work
@@ -122,8 +123,14 @@ class TurnRow(Struct):
     summary_covers: int = 0
     handed_over_to: str | None = None
     origin: str | None = None
+    agent_usage: str | None = None
+    finish: Finish | None = None
+    error_code: ErrorCode | None = None
+    retry_of: str | None = None
+    retry_chat_id: str | None = None
     carried: bytes | None = None
     error: bytes | None = None
+    error_detail: bytes | None = None
     message: bytes = b""
     answer: bytes | None = None
     reasoning: bytes | None = None
@@ -135,9 +142,11 @@ class TurnRow(Struct):
         return Actor(tenant.name, kind, self.sender, member_id=self.sender_id)
 
 
-SEALED_TURN_FIELDS = ("carried", "error", "message", "answer", "reasoning")
+SEALED_TURN_FIELDS = ("carried", "error", "error_detail", "message", "answer", "reasoning")
+# Format 1 sealed an exception's text as `error`, so the detail keeps that context and the sentence has a new one.
+_CONTEXTS = {"error_detail": "error", "error": "error/sentence"}
 
 
 def turn_field(number: int, field: str) -> str:
     """The context that binds a sealed value to its turn and field. Its key binds it to the chat."""
-    return f"turn/{number}/{field}"
+    return f"turn/{number}/{_CONTEXTS.get(field, field)}"

@@ -9,11 +9,11 @@ from sqlalchemy import select, tuple_, update
 
 from turnkeep.core import access, cursors, limits
 from turnkeep.core.commands import Actor, Decide, SendEvent
-from turnkeep.core.journal import Details, Reply, Wait, WaitKind
+from turnkeep.core.journal import Decision, Details, Reply, Wait, WaitKind
 from turnkeep.core.refusals import AlreadyDecided, Invalid, NotFound, TooLarge, refuse
 from turnkeep.core.views import Page, Request, moment
 from turnkeep.store import audit, lifecycle, turns
-from turnkeep.store.corruption import left_out_if_corrupt
+from turnkeep.store.corruption import left_out_if_corrupt, resealed
 from turnkeep.store.records import ChatRow, TurnRow
 from turnkeep.store.standing import Standing, in_scope, is_held, stand
 from turnkeep.store.tables import chats, requests
@@ -50,6 +50,9 @@ class _Request(Struct):
     def open(self, tx: Tx, field: str) -> bytes:
         return tx.key(self.chat_id).open(getattr(self, field) or b"", f"request/{self.id}/{field}")
 
+    def is_denied(self, tx: Tx) -> bool:
+        return not msgspec.json.decode(self.open(tx, "reply"), type=Reply).approved
+
 
 def rule_for(kind: str) -> access.Rule:
     return access.DECIDE if kind in ("approval", "question") else access.GRANT
@@ -65,19 +68,43 @@ def of_turn(tx: Tx, chat_id: str, number: int) -> list[_Request]:
     return [_Request(*row) for row in tx.all(query.order_by(requests.c.created_at))]
 
 
-def replies(tx: Tx, chat_id: str, number: int) -> dict[str, Reply]:
-    decided = (request for request in of_turn(tx, chat_id, number) if request.reply)
-    return {r.key: msgspec.json.decode(r.open(tx, "reply"), type=Reply) for r in decided if r.key}
+def decisions(tx: Tx, chat_id: str, number: int) -> list[Decision]:
+    return [
+        Decision(
+            Wait(each.key, each.kind, each.name, Details() if each.details is None else _details(tx, each)),
+            msgspec.json.decode(each.open(tx, "reply"), type=Reply),
+        )
+        for each in of_turn(tx, chat_id, number)
+        if each.key and each.reply is not None
+    ]
+
+
+def _details(tx: Tx, request: _Request) -> Details:
+    return msgspec.json.decode(request.open(tx, "details"), type=Details)
+
+
+def copy(tx: Tx, decided: Sequence[_Request], turn: TurnRow) -> None:
+    """Give decided requests to another turn: a retry, or the copy in a fork."""
+    for old in decided:
+        new = _new(tx, turn, old.key, old.kind, old.name)
+        new.state, new.created_at = "decided", old.created_at
+        for field in ("details", "reply"):
+            if (sealed := getattr(old, field)) is not None:
+                was, now = f"request/{old.id}/{field}", f"request/{new.id}/{field}"
+                setattr(new, field, resealed(sealed, tx.key(old.chat_id), was, tx.key(new.chat_id), now))
+        tx.insert(requests, new)
 
 
 def wait(tx: Tx, chat: ChatRow, turn: TurnRow, waits: Sequence[Wait]) -> None:
-    early = [request for request in of_turn(tx, chat.id, turn.number) if request.key is None]
+    known = of_turn(tx, chat.id, turn.number)
+    early = [request for request in known if request.key is None]
     for each in waits:
         if arrived := next((r for r in early if (r.kind, r.name) == (each.kind, each.name)), None):
             early.remove(arrived)
             tx.run(update(requests).where(requests.c.id == arrived.id).values(key=each.key))
         else:
             request = _new(tx, turn, each.key, each.kind, each.name)
+            request.created_at = max([tx.now, *(other.created_at + 1 for other in known)])  # clocks may differ
             request.details = request.seal(tx, "details", each.details)
             tx.insert(requests, request)
     lifecycle.set_state(tx, chat, "waiting")

@@ -81,8 +81,7 @@ def expire_turns(tx: Tx, tenant_id: str, since: int) -> Batch:
 
 
 def _expire(tx: Tx, tenant: TenantRow, chat: ChatRow, numbers: list[int], oldest: int) -> None:
-    while chat.current and turns.numbered(tx, chat.id, chat.current).created_at < oldest:
-        lifecycle.cut_short(tx, tenant, chat, "The message expired before it could be answered.")
+    lifecycle.end_expired(tx, tenant, chat, oldest)
     for table in purging.OF_A_TURN:
         tx.run(delete(table).where(table.c.chat_id == chat.id, table.c.number.in_(numbers)))
     tx.run(delete(summaries).where(summaries.c.chat_id == chat.id, summaries.c.oldest_at < oldest))

@@ -9,7 +9,7 @@ from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.store.engine import make_engine, parse_url
 from turnkeep.store.transaction import Tx
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "turnkeep_schema"
 
 _MIGRATION_LOCK = 0x7475726E6B656570

@@ -1,17 +1,20 @@
 """Admitting a turn, a retry or a stop."""
 
 from msgspec.structs import replace
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, select, update
 
 from turnkeep.core import access, admission, titles
 from turnkeep.core.admission import Thread
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Retry, Stop, Turn, pin_in
+from turnkeep.core.privacy import same_subject
 from turnkeep.core.refusals import AlreadyExists, Invalid, Refused, no_such_chat, refuse
 from turnkeep.store import lifecycle, marks, pins, subjects, turns
+from turnkeep.store.corruption import resealed
 from turnkeep.store.records import ChatRow, TurnRow, turn_field
 from turnkeep.store.standing import Standing, stand
 from turnkeep.store.tables import chats, turn_ids
+from turnkeep.store.tables import pins as pins_table
 from turnkeep.store.tables import turns as turns_table
 from turnkeep.store.transaction import Tx, UpdateFrom
 
@@ -20,7 +23,15 @@ _BRING_TO_LIFE = UpdateFrom(
 )
 
 
-def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: TurnRow | None = None) -> str:
+def send(
+    tx: Tx,
+    by: Standing,
+    turn: Turn,
+    catalog: Catalog,
+    *,
+    by_router: TurnRow | None = None,
+    failed: TurnRow | None = None,
+) -> str:
     """Returns the turn's ID. `by_router` is the turn that hands over: access is then checked when this one begins."""
     turn_id = turn.turn_id or turn.id
     is_first = bool(turn.opens and by.found and by.found.status == "reserved")
@@ -30,24 +41,25 @@ def send(tx: Tx, by: Standing, turn: Turn, catalog: Catalog, *, by_router: TurnR
     if turn.after not in (None, chat.latest_turn):
         turns.named(tx, by, turn.after or "")
     if not tx.insert_new(turn_ids, tenant_id=by.tenant.id, id=turn_id, chat_id=chat.id):
-        _check_repeat(tx, by, turn, turn_id)
+        _check_repeat(tx, by, turn, turn_id, failed is not None)
         return turn_id
     fact = None if by_router or turn.trigger else pin_in(turn.text)
-    barred = None if by_router else _access_refusal(tx, by, chat, is_first)
+    barred = None if by_router or failed else _access_refusal(tx, by, chat, is_first)
     refuse(
         barred,
         _used(turn_id) if turn.opens and not is_first and not by.tie.in_thread else None,
         pins.objection(tx, chat.id, by.oldest, fact) if fact and not barred else None,  # it tells what is pinned
-        *admission.objections(turn, _thread(tx, chat, turn, by_router), catalog),
+        *admission.objections(turn, _thread(tx, chat, turn, by_router or failed), catalog),
     )
     if is_first:
         _bring_to_life(tx, by, chat, turn)
     if chat.current and turn.if_busy == "interrupt":
-        _stop_current(tx, by, chat)
+        lifecycle.cut_short(tx, by.tenant, chat, begin_next=False)
     entry = catalog.find(turn.agent or chat.agent)
-    _append(tx, by, chat, turn, entry.name if entry else chat.agent, opens=by_router.opens if by_router else is_first)
+    opens = by_router.opens if by_router else is_first or bool(failed and _is_own_start(by, failed))
+    number = _append(tx, by, chat, turn, entry.name if entry else chat.agent, opens=opens, failed=failed)
     if fact:
-        pins.add(tx, chat.id, chat.turns, fact, tx.now)
+        pins.add(tx, chat.id, number, fact, tx.now)
     lifecycle.save(tx, chat)
     if by.caller.is_person and chat.owner_id and not chat.trigger and not by_router:
         marks.apply(tx, by.caller.id, chat, "read")
@@ -67,7 +79,7 @@ def _thread(tx: Tx, chat: ChatRow, turn: Turn, by_router: TurnRow | None) -> Thr
     return Thread(
         agent=by_router.agent if by_router else chat.agent or None,
         subject=subjects.name_of(tx, chat) if turn.data_subject else None,
-        is_job=chat.trigger is not None,
+        is_job=chat.trigger is not None and not turn.trigger,
         latest_turn=chat.latest_turn,
         is_busy=chat.current > 0,
         queued=chat.queued,
@@ -80,8 +92,9 @@ def _bring_to_life(tx: Tx, by: Standing, chat: ChatRow, turn: Turn) -> None:
     _BRING_TO_LIFE.run(tx, chat, chat=chat.id)
 
 
-def _append(tx: Tx, by: Standing, chat: ChatRow, turn: Turn, agent: str, *, opens: bool) -> None:
-    number, caller = chat.turns + 1, by.caller
+def _append(tx: Tx, by: Standing, chat: ChatRow, turn: Turn, agent: str, *, opens: bool, failed: TurnRow | None) -> int:
+    overtakes = chat.queued > 0 and not chat.current
+    number, caller = _move_queue_back(tx, chat) if overtakes else chat.turns + 1, by.caller
     row = TurnRow(
         chat_id=chat.id,
         number=number,
@@ -96,18 +109,45 @@ def _append(tx: Tx, by: Standing, chat: ChatRow, turn: Turn, agent: str, *, open
         created_at=max(tx.now, chat.last_turn_at),
         message=tx.key(chat.id).seal_text(turn.text, turn_field(number, "message")),
     )
+    if failed:
+        row.retry_of, row.retry_chat_id = failed.retry_of or failed.id, failed.retry_chat_id or failed.origin or chat.id
     tx.insert(turns_table, row)
-    chat.turns, chat.latest_turn, chat.agent, chat.last_turn_at = number, row.id, agent, row.created_at
+    chat.turns, chat.last_turn_at = chat.turns + 1, row.created_at
+    if not overtakes:
+        chat.latest_turn, chat.agent = row.id, agent
     if chat.title is None or chat.title_at < by.oldest:
         lifecycle.set_title(tx, chat, titles.opening_words(turn.text), "opening", row.created_at)
     if chat.current:
         chat.queued += 1
     else:
         lifecycle.begin(tx, chat, row, turn.text)
+    return number
 
 
-def _check_repeat(tx: Tx, by: Standing, turn: Turn, turn_id: str) -> None:
-    allowed = by.refusal(access.START if turn.opens else access.CONTINUE)
+def _move_queue_back(tx: Tx, chat: ChatRow) -> int:
+    """Move each queued turn to the next one's place, and return the number that this frees for an interrupt."""
+    queued = select(turns_table).where(turns.IN_CHAT, turns_table.c.state == "queued")
+    key, free = tx.key(chat.id), chat.turns + 1
+    for row in tx.all(queued.order_by(turns_table.c.number.desc()).limit(chat.queued), chat=chat.id):
+        turn = TurnRow(*row)
+        if free > chat.turns:
+            chat.latest_turn, chat.agent = turn.id, turn.agent
+        for table, column, field in ((turns_table, "message", "message"), (pins_table, "fact", "pin")):
+            its = table.c.chat_id == chat.id, table.c.number == turn.number
+            if sealed := tx.scalar(select(table.c[column]).where(*its)):
+                moved = resealed(sealed, key, turn_field(turn.number, field), key, turn_field(free, field))
+                tx.run(update(table).where(*its).values({"number": free, column: moved}))
+        free = turn.number
+    return free
+
+
+def _is_own_start(by: Standing, failed: TurnRow) -> bool:
+    """Starting takes no content permission, so neither does retrying one's own start."""
+    return failed.opens and failed.sender_id == by.caller.id and not by.chat.forked_from
+
+
+def _check_repeat(tx: Tx, by: Standing, turn: Turn, turn_id: str, is_retry: bool) -> None:
+    allowed = None if is_retry else by.refusal(access.START if turn.opens else access.CONTINUE)
     home = stand(tx, turn.actor, turns.chat_of(tx, by.tenant.id, turn_id) or "")
     refuse(allowed, difference(tx, home, turn), None if home.chat.id == turn.chat else _used(turn_id))
 
@@ -122,7 +162,7 @@ def difference(tx: Tx, home: Standing, turn: Turn) -> Refused | None:
         stored.sender_id == home.caller.id
         and (turn.opens == was_first or home.tie.in_thread)
         and (turn.agent or stored.agent).casefold() == stored.agent.casefold()
-        and (turn.data_subject == subject or (turn.data_subject is None and not fixed_subject))
+        and (same_subject(turn.data_subject, subject) or (turn.data_subject is None and not fixed_subject))
         and (not was_first or (turn.trigger, turn.fork and turn.fork.chat) == (chat.trigger, chat.forked_from))
         and not (turn.fork and turn.fork.after and turns.numbered(tx, chat.id, chat.fork_after).id != turn.fork.after)
         and turns.message_of(tx.key(chat.id), stored) == turn.text
@@ -139,17 +179,19 @@ def retry(tx: Tx, by: Standing, command: Retry, catalog: Catalog) -> str:
     # A retry of "the latest turn" that is sent again names the turn that it made.
     if failed.state != "failed" and failed.id != command.turn_id:
         raise Invalid(f"Only a failed turn can be retried, and this one is {failed.state}. Send a new message.")
-    by.require(access.CONTINUE)  # before its text can shape a refusal
+    by.require(access.START if _is_own_start(by, failed) else access.CONTINUE)  # before its text can shape a refusal
     text = turns.message_of(tx.key(by.chat.id), failed)
     again = Turn(
         id=command.id,
         chat=command.chat,
         actor=command.actor,
         text=text,
+        agent=failed.agent,
+        trigger=by.chat.trigger,
         turn_id=command.turn_id,
         if_busy=command.if_busy,
     )
-    return send(tx, by, again, catalog)
+    return send(tx, by, again, catalog, failed=failed)
 
 
 def stop(tx: Tx, by: Standing, command: Stop) -> str:
@@ -159,25 +201,10 @@ def stop(tx: Tx, by: Standing, command: Stop) -> str:
     turn = turns.named(tx, by, named) if named else turns.numbered(tx, chat.id, chat.current)
     replace(by, tie=replace(by.tie, sent_turn=turn.sender_id == by.caller.id)).require(access.STOP)
     if turn.number == chat.current:
-        _stop_current(tx, by, chat)
+        lifecycle.cut_short(tx, by.tenant, chat)
     elif turn.state == "queued":
-        _stop_queued(tx, chat, turn)
+        lifecycle.stop_queued(tx, chat, turn)
     else:
         return turn.id
     lifecycle.save(tx, chat)
     return turn.id
-
-
-def _stop_current(tx: Tx, by: Standing, chat: ChatRow) -> None:
-    """A router's hand-over ends with it, or the other agent would act on the message that was stopped."""
-    handed = turns.numbered(tx, chat.id, chat.current).handed_over_to
-    if handed and (following := turns.find(tx, chat.id, handed)) and following.state == "queued":
-        _stop_queued(tx, chat, following)
-    lifecycle.cut_short(tx, by.tenant, chat)
-
-
-def _stop_queued(tx: Tx, chat: ChatRow, turn: TurnRow) -> None:
-    chat.queued -= 1
-    lifecycle.write_ending(tx, chat, turn.number, lifecycle.Ending("cancelled"))
-    lifecycle.settle_agent(tx, chat, chat.current)
-    lifecycle.note_activity(tx, chat)

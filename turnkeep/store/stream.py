@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from sqlalchemy import bindparam, delete, select
 
+from turnkeep.codecs.envelope import Key
 from turnkeep.core.journal import Step
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import Event
+from turnkeep.store.corruption import resealed
 from turnkeep.store.records import TurnRow, turn_field
 from turnkeep.store.tables import chunks, journal
 from turnkeep.store.transaction import Tx
@@ -48,14 +50,24 @@ def write_steps(tx: Tx, chat_id: str, number: int, new: Mapping[str, Step]) -> N
     sealed = {
         name: key.seal(msgspec.msgpack.encode(step), turn_field(number, f"step/{name}")) for name, step in new.items()
     }
-    tx.put(
-        journal, [{"chat_id": chat_id, "number": number, "key": name, "step": step} for name, step in sealed.items()]
-    )
+    rows = [{"chat_id": chat_id, "number": number, "key": name, "step": step} for name, step in sealed.items()]
+    tx.put(journal, rows, replace=("step",))
+
+
+def open_step(key: Key, number: int, name: str, sealed: bytes) -> Step:
+    return _step.decode(key.open(sealed, turn_field(number, f"step/{name}")))
 
 
 def steps(tx: Tx, chat_id: str, number: int) -> dict[str, Step]:
     key, rows = tx.key(chat_id), tx.all(_STEPS, chat=chat_id, turn=number)
-    return {name: _step.decode(key.open(sealed, turn_field(number, f"step/{name}"))) for name, sealed in rows}
+    return {name: open_step(key, number, name, sealed) for name, sealed in rows}
+
+
+def copy_journal(tx: Tx, chat_id: str, number: int, fork_id: str) -> None:
+    for name, sealed in tx.all(_STEPS, chat=chat_id, turn=number):
+        context = turn_field(number, f"step/{name}")
+        copy = resealed(sealed, tx.key(chat_id), context, tx.key(fork_id), context)
+        tx.insert(journal, chat_id=fork_id, number=number, key=name, step=copy)
 
 
 def drop_journal(tx: Tx, chat_id: str, number: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import exists, select
+from sqlalchemy import exists, select, tuple_
 
 from turnkeep.core import access, cursors
 from turnkeep.core.commands import Actor
@@ -80,7 +80,7 @@ def _turns(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Expor
     query = select(tables.turns).where(columns.chat_id == chat_id, columns.created_at >= by.oldest)
     found, records = _numbered(tx, query, columns.number, cursor), []
     for row in found.rows:
-        turn = turns.result(tx.key(chat_id), TurnRow(*row))
+        turn = turns.result(tx.key(chat_id), TurnRow(*row), by.caller)
         if turn.answer is None:  # what a running or failed turn has streamed is held too
             with suppress(Corrupt):
                 turn = replace(turn, answer=text_of(stream.events(tx, chat_id, turn.number)) or None)
@@ -92,6 +92,22 @@ def _turns(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Expor
                     shown[field] = msgspec.json.decode(request.open(tx, field))
             records.append(Exported("request", chat_id, shown))
     return Page(records, found.cursor)
+
+
+def _steps(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Exported]:
+    journal, turn = tables.journal.c, tables.turns.c
+    order = journal.number, journal.key
+    query = select(*order, journal.step, turn.id).where(
+        journal.chat_id == chat_id, turn.chat_id == chat_id, turn.number == journal.number, turn.created_at >= by.oldest
+    )
+    after = cursors.decode(cursor, tuple[cursors.Whole, str]) or (0, "")
+    rows, records = tx.all(query.where(tuple_(*order) > after).order_by(*order).limit(_PAGE_ROWS)), []
+    for number, name, sealed, turn_id in rows:
+        with suppress(Corrupt):
+            step = stream.open_step(tx.key(chat_id), number, name, sealed)
+            shown = {"turn_id": turn_id, "key": name, "value": step.value.decode(errors="replace"), "said": step.said}
+            records.append(Exported("step", chat_id, shown))
+    return Page(records, cursors.encode(tuple(rows[-1][:2])) if len(rows) == _PAGE_ROWS else None)
 
 
 def _signals(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Exported]:
@@ -108,7 +124,7 @@ def _summaries(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[E
 
 
 def _log(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Exported]:
-    found = log.page(tx, chat_id, log.oldest_entry(tx, by, chat_id), None, _PAGE_ROWS, cursor)
+    found = log.page(tx, chat_id, log.oldest_entry(tx, by, chat_id), by.caller, None, _PAGE_ROWS, cursor)
     return Page([Exported("log", chat_id, entry) for entry in found.rows], found.cursor)
 
 
@@ -118,5 +134,5 @@ def _reads(tx: Tx, by: Standing, chat_id: str, cursor: str | None) -> Page[Expor
     return Page([Exported("audit", chat_id, record) for record in found.rows], found.cursor)
 
 
-SECTIONS: tuple[Section, ...] = _heading, _signals, _turns, _summaries, _log, _reads
+SECTIONS: tuple[Section, ...] = _heading, _signals, _turns, _steps, _summaries, _log, _reads
 """Signals come before turns, so that one which is admitted meanwhile is not missed."""

@@ -4,6 +4,8 @@ import uuid
 
 from sqlalchemy import bindparam, select
 
+from turnkeep.core.privacy import folded_subject
+from turnkeep.store import folding
 from turnkeep.store.records import ChatRow, SubjectRow, TenantRow
 from turnkeep.store.tables import subjects
 from turnkeep.store.transaction import Tx
@@ -16,11 +18,14 @@ _BY_ID_SHARED = _BY_ID.with_for_update(read=True)
 
 
 def _tag(tx: Tx, tenant: TenantRow, name: str) -> bytes:
-    return tx.key(tenant.records_key_id).digest(name.encode())
+    return tx.key(tenant.records_key_id).digest(folded_subject(name).encode())
 
 
 def find(tx: Tx, tenant: TenantRow, name: str) -> SubjectRow | None:
-    row = tx.one(_BY_TAG, tenant=tenant.id, tag=_tag(tx, tenant, name))
+    tag, as_typed = _tag(tx, tenant, name), tx.key(tenant.records_key_id).digest(name.encode())
+    if as_typed != tag and (unfolded := tx.one(_BY_TAG, tenant=tenant.id, tag=as_typed)):
+        folding.retag(tx, SubjectRow(*unfolded), tag)  # no chat or hold had its name when the rest were folded
+    row = tx.one(_BY_TAG, tenant=tenant.id, tag=tag)
     return SubjectRow(*row) if row else None
 
 

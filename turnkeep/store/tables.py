@@ -122,6 +122,9 @@ subjects = Table(
     _index("subjects_by_tag", "tenant_id", "tag", unique=True),
 )
 
+# Subjects from format 1, whose tags may be of an e-mail address with capitals.
+subjects_to_fold = Table("subjects_to_fold", metadata, _key("subject_id"))
+
 chats = Table(
     "chats",
     metadata,
@@ -187,12 +190,19 @@ turns = Table(
     _must("summary_covers", int),
     _may("handed_over_to"),
     _may("origin"),  # for a copy in a fork: the chat in which it was said
+    _may("agent_usage"),  # the part of `usage` that its agent has spent, as opposed to the title request
+    _may("finish"),
+    _may("error_code"),
+    _may("retry_of"),  # for a retry: the first turn of its chain,
+    _may("retry_chat_id"),  # and the chat in which that was said
     _may("carried", bytes),  # the cut pair, only where the whole is too large to carry
     _may("error", bytes),
+    _may("error_detail", bytes),
     _must("message", bytes),
     _may("answer", bytes),
     _may("reasoning", bytes),
     _index("turns_by_id", "chat_id", "id"),
+    _index("turns_by_retry", "chat_id", "retry_of", where="retry_of IS NOT NULL"),
     _index("turns_by_age", "tenant_id", "created_at"),
     _index("turns_by_origin", "origin", where="origin IS NOT NULL"),
 )

@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
 from turnkeep.codecs.envelope import Key
+from turnkeep.core.access import Caller
 from turnkeep.core.refusals import Corrupt, no_such_turn
 from turnkeep.core.views import TurnFacts, TurnResult, moment
 from turnkeep.store.records import SEALED_TURN_FIELDS, TurnRow, turn_field, usage_of
@@ -62,19 +63,26 @@ def facts(turn: TurnRow) -> TurnFacts:
         created_at=moment(turn.created_at),
         ended_at=None if turn.ended_at is None else moment(turn.ended_at),
         usage=usage_of(turn.usage),
+        finish=turn.finish,
+        error_code=turn.error_code,
+        retry_of=turn.retry_of,
         summary_covers=turn.summary_covers,
         handed_over_to=turn.handed_over_to,
     )
 
 
-def result(key: Key, turn: TurnRow) -> TurnResult:
+def result(key: Key, turn: TurnRow, caller: Caller) -> TurnResult:
     known = asdict(facts(turn))
     try:
         content = {
             field: key.open_text(sealed, turn_field(turn.number, field))
-            for field in ("message", "answer", "reasoning", "error")
+            for field in ("message", "answer", "reasoning", "error", "error_detail")
             if (sealed := getattr(turn, field)) is not None
         }
     except Corrupt:
         return TurnResult(**known, message=None, corrupt=True)
+    if turn.state == "failed":
+        content.setdefault("error", "The agent failed.")  # format 1 stored no sentence
+    if not caller.sees_exceptions:
+        content.pop("error_detail", None)
     return TurnResult(**known, **content)  # type: ignore[arg-type]
