@@ -1,14 +1,35 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := pytest -n 3 --dist loadfile --no-loadscope-reorder
+COMPILE := $(BIN)/uv pip compile --python-version 3.11 --quiet --no-header --no-annotate
 
-.PHONY: bench chaos demo test lint format constraints
+# What `make lowest` and `make newest` run: the tests of agents and of codecs. For all: make lowest TESTS=tests
+TESTS ?= tests/agents tests/bad_input/test_messages.py tests/formats/test_format_1.py tests/test_secrecy.py
+NEIGHBOURS := pydantic-ai 'pydantic-ai-slim[google,anthropic,bedrock]' litellm langchain-openai logfire
+
+.PHONY: bench chaos demo test lowest newest neighbours lint format constraints
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
 
 test: $(VENV)/.for-tests
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/$(PYTEST)
+
+lowest: VERSIONS := --constraint constraints-lowest.txt
+newest: VERSIONS := --upgrade
+lowest newest: $(VENV)/.for-tests
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/$@
+	$(BIN)/uv pip install --quiet --exact --python $(VENV)/$@ $(VERSIONS) --editable '.[dev]'
+	$(VENV)/$@/bin/$(PYTEST) $(TESTS)
+
+# Each at its newest, which is pinned first, or the resolver would go back to a version that fits.
+neighbours: $(VENV)/.for-tests
+	@set -e; for package in $(NEIGHBOURS); do \
+		newest=$$(echo "$$package" | $(COMPILE) --no-deps --no-strip-extras -); \
+		echo "$$newest" | $(COMPILE) pyproject.toml --extra all - >/dev/null; \
+		echo "$$newest resolves beside turnkeep"; \
+	done
 
 bench: $(VENV)/.for-bench
 	$(BIN)/python -m benchmarks $(PARTS)
@@ -27,10 +48,13 @@ format: $(VENV)/.for-tests
 	$(BIN)/ruff format .
 
 # Pins whatever pyproject.toml newly needs. Delete a line of constraints.txt first to upgrade that package.
+# constraints-lowest.txt has each dependency at its floor, and the rest as near to constraints.txt as those allow.
 constraints: $(BIN)/pip
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --extra bench --universal --python-version 3.11 --quiet \
-		--no-header --no-annotate --output-file constraints.txt
+	$(COMPILE) pyproject.toml --extra bench --universal --output-file constraints.txt
+	cp constraints.txt constraints-lowest.txt
+	$(COMPILE) pyproject.toml --extra all --resolution lowest-direct --no-deps --upgrade --output-file $(VENV)/floors.txt
+	$(COMPILE) pyproject.toml --extra dev --constraint $(VENV)/floors.txt --output-file constraints-lowest.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("turnkeep needs Python 3.11 or newer. Try: make PYTHON=python3.11")'

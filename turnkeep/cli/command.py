@@ -160,7 +160,7 @@ def _errors_reported(out: Output, *, person: str | None) -> Iterator[None]:
     except TurnkeepError as error:
         report_error(out, error, person=person)
         raise typer.Exit(REFUSED if isinstance(error, Refused) else BROKEN) from None
-    except (typer.Exit, typer.Abort, typer.TyperException, BrokenPipeError):
+    except (typer.Exit, typer.Abort, BrokenPipeError):
         raise
     except Exception as error:
         if os.environ.get("TURNKEEP_DEBUG"):
