@@ -64,7 +64,10 @@ async def _serve(out: Output, app: str, port: int, ui_port: int, http_port: int 
     async with AsyncExitStack() as stack:
         starting = local_system(DEV_SETTINGS.parent, app, port=port, ui_port=ui_port, http_port=http_port)
         system = await stack.enter_async_context(starting)
-        links = await stack.enter_async_context(dev_server(system, http_port)) if http_port else [NEEDS_EXTRA]
+        links = [NEEDS_EXTRA]
+        if http_port:
+            serving = dev_server(system.chats, system.folder, str(system.temporal.ui_url), http_port)
+            links = await stack.enter_async_context(serving)
         agents = [entry.name for entry in await system.tenant.as_operator().agents()]
         summary = {
             "Temporal": system.temporal.address,

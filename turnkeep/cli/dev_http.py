@@ -11,7 +11,7 @@ from turnkeep.core.refusals import NotFound
 from turnkeep.local.processes import LOOPBACK
 
 if TYPE_CHECKING:
-    from turnkeep.cli.dev import LocalSystem
+    from turnkeep.client.chats import Chats
     from turnkeep.local.folder import DevFolder
 
 HTTP_PORT = 8080
@@ -53,7 +53,7 @@ async def ui_arguments(folder: "DevFolder", port: int) -> list[str]:
 
 
 @asynccontextmanager
-async def dev_server(system: "LocalSystem", port: int) -> AsyncIterator[list[str]]:
+async def dev_server(chats: "Chats", folder: "DevFolder", ui_url: str, port: int) -> AsyncIterator[list[str]]:
     """The block gets the lines for `dev`'s summary."""
     from turnkeep.demo.tenant import PEOPLE
     from turnkeep.http.app import create_app
@@ -61,8 +61,8 @@ async def dev_server(system: "LocalSystem", port: int) -> AsyncIterator[list[str
     from turnkeep.http.server import serving
 
     logging.getLogger("turnkeep.http").setLevel(logging.WARNING)
-    ui_url, kept = str(system.temporal.ui_url), _kept_tokens(system.folder)
-    app = create_app(system.chats, ui_origins=[ui_url, ui_url.replace(LOOPBACK, "localhost")], tokens_in_urls=True)
+    kept = _kept_tokens(folder)
+    app = create_app(chats, ui_origins=[ui_url, ui_url.replace(LOOPBACK, "localhost")], tokens_in_urls=True)
     async with serving(app, LOOPBACK, port) as url:
         links = [f"  {person:5}{sign_in_link(url, kept[person])}" for person in PEOPLE if person in kept]
         yield [f"The console, the API and the codec server are at {url}. Sign in as:", *links]
