@@ -270,3 +270,25 @@ async def test_ctrl_c_in_chat_stops_the_answer_and_the_chat_goes_on(as_kim, kim)
     [row] = (await kim.list()).rows
     turns = (await kim.chat(row.id).read()).turns
     assert [(turn.state, turn.answer) for turn in turns] == [("cancelled", "Thinking"), ("done", "Echo: Next")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+async def test_chat_reads_a_pipe_as_windows_writes_it(as_kim, encoding):
+    answers = await as_kim.ok("chat", "support", stdin="Grüße\r\n上😀\r\n".encode(encoding))
+    assert answers == "Echo: Grüße\nEcho: 上😀\n"
+
+
+async def test_chat_refuses_a_pipe_that_is_not_unicode_or_never_ends_a_line(as_kim, kim):
+    for piped, words in (("Hi\nGrüße\n".encode("cp1252"), "not UTF-8 (from line 1"), (b"x" * 3_000_000, "1 MiB")):
+        result = await as_kim.run("chat", "support", stdin=piped)
+        assert (result.exit_code, result.stdout) == (1, "")
+        assert words in result.stderr
+    assert (await kim.list()).rows == []
+
+
+async def test_chat_answers_each_piped_line_before_the_next_arrives(as_kim):
+    process = await as_kim.spawn("chat", "support", stdin=-1)
+    process.stdin.write("One\n".encode("utf-16"))
+    assert await process.stdout.readline() == b"Echo: One\n"
+    process.stdin.close()
+    assert await process.wait() == 0

@@ -98,6 +98,14 @@ def test_an_unclear_period_is_refused(typed):
 @pytest.mark.parametrize("typed", ["2027-01-31", "2027/1/31", "31 Jan 2027", "january 31, 2027", "2027-01-31 00:00"])
 def test_a_date_is_read_as_people_type_it(typed):
     assert values.moment(typed) == datetime(2027, 1, 31).astimezone()
+    assert values.moment(typed, end_of_day=True).day == (31 if ":" in typed else 1)
+
+
+async def test_the_audit_log_from_a_day_until_that_day_has_its_records(cli):
+    newest = (await cli.json("audit"))["rows"][0]
+    day = datetime.fromisoformat(newest["at"]).astimezone().date()
+    assert newest in (await cli.json("audit", "--since", day, "--until", day))["rows"]
+    assert newest not in (await cli.json("audit", "--until", day - timedelta(days=1)))["rows"]
 
 
 def test_a_time_keeps_its_zone_and_an_ambiguous_date_is_refused():

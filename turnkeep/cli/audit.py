@@ -16,14 +16,13 @@ async def audit(
     chat: Annotated[str | None, typer.Option(help="Only this chat's records.")] = None,
     event: Annotated[str | None, typer.Option(help="Only this event, such as conversation.view.private.")] = None,
     since: Annotated[str | None, typer.Option(help="From this time: 2027-01-31, 2027-01-31T14:00Z, 2h.")] = None,
-    until: Annotated[str | None, typer.Option(help="Before this time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Before this time, or to the end of this day.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
     """Show the audit log, newest first."""
-    page = await call.admin.audit(
-        chat=chat, event=event, since=values.moment(since), until=values.moment(until), limit=limit, cursor=cursor
-    )
+    start, end = values.moment(since), values.moment(until, end_of_day=True)
+    page = await call.admin.audit(chat=chat, event=event, since=start, until=end, limit=limit, cursor=cursor)
     rows = (
         (
             row.at,

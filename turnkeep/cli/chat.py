@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnkeep.cli import answers
+from turnkeep.cli import answers, values
 from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, command, report_error
 from turnkeep.cli.conversation.reading import show_chat
 from turnkeep.cli.conversation.sending import Subject, note_if_ownerless
@@ -38,9 +38,11 @@ async def chat(
     else:
         agent = _choose(Catalog(await session.agents()), agent)
         note_if_ownerless(call)
-    status = 0
-    async for message in _typed(call) if sys.stdin.isatty() else _piped():
+    status, messages = 0, _typed(call) if sys.stdin.isatty() else _piped()
+    while True:
         try:
+            if (message := await anext(messages, None)) is None:
+                break
             with _noting_interrupts() as interrupted:
                 if chat_id:
                     turn = await session.chat(chat_id).send(message, agent=agent, data_subject=data_subject)
@@ -127,6 +129,7 @@ async def _typed(call: Call) -> AsyncIterator[str]:
 
 
 async def _piped() -> AsyncIterator[str]:
-    while line := await asyncio.to_thread(sys.stdin.readline):
+    lines = values.lines()
+    while (line := await asyncio.to_thread(next, lines, None)) is not None:
         if line.strip():
-            yield line.rstrip("\r\n").removeprefix("\ufeff")
+            yield line

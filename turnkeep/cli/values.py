@@ -1,9 +1,15 @@
 """Values as people type them."""
 
+import codecs
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain
+from typing import cast
 
 from turnkeep.core.limits import MESSAGE_BYTES, choice
 from turnkeep.core.refusals import Invalid, TooLarge
@@ -11,7 +17,17 @@ from turnkeep.core.refusals import Invalid, TooLarge
 _UNITS = ("seconds", "minutes", "hours", "days", "weeks", "years")
 _SHORT_UNITS = {"secs": "seconds", "mins": "minutes", "hr": "hours", "hrs": "hours", "yr": "years", "yrs": "years"}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
-_DATE_SPELLINGS = ("%Y-%m-%d", "%Y/%m/%d", "%Y/%m/%d %H:%M", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DATE_SPELLINGS = ("%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+# By how the input starts: with a byte order mark, or with two Latin letters of two bytes each.
+_UTF_16 = {"utf-16": rb"\xff\xfe|\xfe\xff", "utf-16-le": rb"([^\0]\0){2}", "utf-16-be": rb"(\0[^\0]){2}"}
+
+
+def _encoding(start: bytes) -> str:
+    return next((name for name, pattern in _UTF_16.items() if re.match(pattern, start)), "utf-8-sig")
+
+
+def _not_unicode(where: str) -> Invalid:
+    return Invalid(f"Standard input is not UTF-8 ({where}). Convert it, as with iconv.")
 
 
 def text(argument: str | None) -> str:
@@ -25,10 +41,26 @@ def text(argument: str | None) -> str:
     if len(data) == 2 * MESSAGE_BYTES + 7:
         raise TooLarge("Standard input is over the limit of 1 MiB. Shorten it, or send it in parts.")
     try:
-        decoded = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        decoded = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
-        raise Invalid(f"Standard input is not UTF-8 (at byte {error.start}). Convert it, as with iconv.") from None
+        raise _not_unicode(f"at byte {error.start}") from None
     return decoded.removesuffix("\n").removesuffix("\r")
+
+
+def lines() -> Iterator[str]:
+    """The lines of standard input as they arrive, decoded as `text` decodes."""
+    chunks = iter(partial(cast(BufferedIOBase, sys.stdin.buffer).read1, 65536), b"")
+    first, rest, given = next(chunks, b""), "", 0
+    try:
+        for piece in codecs.iterdecode(chain([first], chunks), _encoding(first)):
+            *whole, rest = (rest + piece).split("\n")
+            yield from (line.removesuffix("\r") for line in whole)
+            given += len(whole)
+            if len(rest) > MESSAGE_BYTES + 1:
+                raise TooLarge(f"Line {given + 1} is over the limit of 1 MiB. Shorten it, or send it in parts.")
+    except UnicodeDecodeError:
+        raise _not_unicode(f"from line {given + 1} on, nothing was sent") from None
+    yield rest
 
 
 def switch(value: str) -> bool:
@@ -54,18 +86,28 @@ def period(value: str) -> timedelta | None:
     return duration(value)
 
 
-def moment(value: str | None) -> datetime | None:
-    """A time. Without a zone it is local."""
+def _day(typed: str) -> date | None:
+    if typed in _DAYS_AGO:
+        return date.today() - timedelta(_DAYS_AGO[typed])
+    with suppress(ValueError):
+        return date.fromisoformat(typed.upper())
+    for spelling in _DATE_SPELLINGS:
+        with suppress(ValueError):
+            return datetime.strptime(typed, spelling).date()
+    return None
+
+
+def moment(value: str | None, *, end_of_day: bool = False) -> datetime | None:
+    """A time. Without a zone it is local. A day alone means the midnight at its start, or at its end."""
     if value is None:
         return None
     typed = " ".join(value.lower().replace(", ", " ").split())
-    if typed in _DAYS_AGO:
-        return datetime.combine(date.today() - timedelta(_DAYS_AGO[typed]), time()).astimezone()
     with suppress(ValueError, OverflowError):
+        if day := _day(typed):
+            return datetime.combine(day + timedelta(days=end_of_day), time()).astimezone()
         return datetime.fromisoformat(typed.upper().replace(" UTC", "Z")).astimezone()
-    for spelling in _DATE_SPELLINGS:
-        with suppress(ValueError, OverflowError):
-            return datetime.strptime(typed, spelling).astimezone()
+    with suppress(ValueError, OverflowError):
+        return datetime.strptime(typed, "%Y/%m/%d %H:%M").astimezone()
     with suppress(Invalid, OverflowError):
         return datetime.now().astimezone() - duration(typed.removesuffix("ago"))
     raise Invalid(
