@@ -11,6 +11,7 @@ PREVIEW_CHARACTERS, PREVIEW_BYTES = 48, 100
 _ELLIPSIS = "…"
 _GAPS = regex.compile(r"[\s\x01-\x1f\x7f-\x9f]+")
 _START = regex.compile(rf"(?:{_GAPS.pattern}+|.){{,{TITLE_CHARACTERS + 3}}}")  # a gap of any length counts once
+_VISIBLE = regex.compile(r"[^\s\p{Format}\p{Default_Ignorable_Code_Point}\N{BRAILLE PATTERN BLANK}]")
 _GRAPHEME = regex.compile(r"\X")
 _REASONING = regex.compile(r"(?is)<(think|thinking|reasoning)>.*?(</\1>|$)|^.*?</think>")
 _LEAD_IN = regex.compile(r"(?i)^[#*\s]*(title\s*[:\uff1a][*\s]*)?")
@@ -49,8 +50,8 @@ def renamed(title: str) -> str:
         raise Invalid("The title must be text.")
     if len(title) > 100 * TITLE_CHARACTERS or len(line := one_line(clean(title))) > TITLE_CHARACTERS:
         raise TooLarge(f"A title is at most {TITLE_CHARACTERS} characters long. Shorten it.")
-    if not line:
-        raise Invalid("The title is blank. Give one.")
+    if not _VISIBLE.search(line):
+        raise Invalid("The title is blank, or has only invisible characters. Give one that can be read.")
     return line
 
 
