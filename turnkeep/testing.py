@@ -32,13 +32,17 @@ class Desk:
         """The chat that `say` continues. Set it to None to start another."""
 
     async def say(self, message: str, *, agent: str | None = None) -> TurnResult:
-        """Send the person's next message, by default to the first agent, and return the turn once it ends or waits."""
+        """Send the person's next message, by default to the first agent, and return the turn once it ends or waits.
+
+        A failed turn is returned as the operator reads it, with the exception's text in `error_detail`.
+        """
         if self.chat:
             turn = await self.chat.send(message, agent=agent)
         else:
             turn = await self.person.start(agent or (await self.person.agents())[0].name, message)
             self.chat = self.person.chat(turn.chat_id)
-        await turn.settled()
+        if (await turn.settled()).state == "failed":
+            return await self.operator.chat(turn.chat_id).turn(turn.id, reason="The turn failed in a test.").result()
         return next(each for each in (await self.chat.read()).turns if each.id == turn.id)
 
 

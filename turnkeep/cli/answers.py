@@ -1,9 +1,12 @@
 """Showing a turn's answer as it is written."""
 
+import shlex
+from math import ceil
 from typing import TYPE_CHECKING
 
 from turnkeep.cli.command import Call
-from turnkeep.cli.output import Output
+from turnkeep.cli.output import Output, indented
+from turnkeep.core.remarks import CUT_SHORT
 from turnkeep.core.stream import Event, text_of
 
 if TYPE_CHECKING:
@@ -37,6 +40,8 @@ class AnswerPrinter:
             self._write(text_of(self._events))
         elif event.type == "tool_call":
             self.remark(f"[calling {event.tool}]")
+        elif event.type == "retrying":
+            self.remark(f"[the model's provider failed: trying again in {ceil(event.seconds)} s]")
         elif event.type in ("waiting", "end"):
             self.end_line()
 
@@ -73,13 +78,26 @@ async def explain_waits(call: Call, turn: "Turn") -> None:
     for request in (await call.session.requests(chat=turn.chat_id)).rows:
         what = _WAITS[request.kind].format(name=request.name, id=request.id, chat=request.chat_id)
         call.out.note(f"Waiting for {what}", "yellow")
+        if request.asked_again_because:
+            call.out.note(indented(f"Asked again: {request.asked_again_because}"), "yellow")
 
 
 async def explain_end(call: Call, turn: "Turn") -> bool:
     """Say how a turn ended, unless it ended well. Returns whether it failed."""
-    state = (await turn.facts()).state
-    if state == "failed":
-        call.out.error("turn_failed", (await turn.result()).error or "The turn failed.")
-    elif state == "cancelled":
+    facts = await turn.facts()
+    if facts.state == "failed":
+        await _explain_failure(call, turn)
+    elif facts.state == "cancelled":
         call.out.note("[stopped]")
-    return state == "failed"
+    elif facts.finish in CUT_SHORT:
+        call.out.note(f"[{CUT_SHORT[facts.finish]}]", "yellow")
+    return facts.state == "failed"
+
+
+async def _explain_failure(call: Call, turn: "Turn") -> None:
+    result = await turn.result()
+    sentence = result.error or "The turn failed."
+    call.out.error("turn_failed", sentence, error_code=result.error_code, error_detail=result.error_detail)
+    if not call.out.json:
+        acting = f" --as {shlex.quote(call.person)}" if call.person else ""
+        call.out.note(f"To try again: turnkeep conversation retry {turn.chat_id} --turn {shlex.quote(turn.id)}{acting}")

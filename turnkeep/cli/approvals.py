@@ -24,7 +24,14 @@ async def list_requests(
     rows = (
         (
             call.out.lines(row.id, f"chat {row.chat_id}", row.created_at),
-            call.out.lines(f"{row.kind} for {row.agent}", row.name, row.arguments, row.question, row.choices),
+            call.out.lines(
+                f"{row.kind} for {row.agent}",
+                row.name,
+                row.arguments,
+                row.question,
+                row.choices,
+                row.asked_again_because and f"asked again: {row.asked_again_because}",
+            ),
         )
         for row in page.rows
     )

@@ -21,6 +21,11 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def indented(text: str) -> str:
+    """Someone's words, set in so that no line of them can pass for a heading."""
+    return "\n".join(f"  {line}" for line in harmless(text).split("\n"))
+
+
 def as_json(value: object, *, indent: int | None = 2) -> str:
     return json_safe(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent))
 
@@ -79,10 +84,9 @@ class Output:
         self._stdout.print(Text(harmless(text), style), soft_wrap=True)
 
     def quote(self, heading: str, text: str, style: str = "bold") -> None:
-        """Someone's words, indented so that no line of them can pass for a heading."""
         self.line(heading, style)
         if text:
-            self.write("".join(f"  {line}\n" for line in harmless(text).split("\n")))
+            self.write(indented(text), end="\n")
 
     def lines(self, *values: object) -> Text:
         """One cell of several values: in a terminal, each on a line of its own."""
@@ -132,11 +136,14 @@ class Output:
         if cursor:
             self.note(f"There is more: add --cursor {cursor}")
 
-    def error(self, code: str, message: str) -> None:
+    def error(self, code: str, message: str, **more: str | None) -> None:
         if self.json:
-            print(as_json({"error": {"code": code, "message": message}}, indent=None), file=sys.stderr)
-        else:
-            self.note(f"Error ({code}): {message}", "red")
+            print(as_json({"error": {"code": code, "message": message, **more}}, indent=None), file=sys.stderr)
+            return
+        self.note(f"Error ({code}): {message}", "red")
+        for name, text in more.items():
+            if text:
+                self.note(indented(f"{_label(name)}: {text}"), "red")
 
     def _print_table(self, table: Table) -> None:
         with self._stdout.capture() as captured:

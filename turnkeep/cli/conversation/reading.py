@@ -10,6 +10,7 @@ import typer
 from turnkeep.cli.command import Call, ChatId, Cursor, Limit, LinkSecret, Reason, command
 from turnkeep.cli.output import Output, json_safe, readable
 from turnkeep.core.refusals import Forbidden, Invalid, NoContentPermission, ReasonRequired
+from turnkeep.core.remarks import CUT_SHORT
 
 if TYPE_CHECKING:
     from turnkeep.core.views import ChatPage, TurnResult
@@ -50,10 +51,16 @@ def show_chat(out: Output, page: "ChatPage") -> None:
 
 def _show_turn(out: Output, turn: "TurnResult") -> None:
     message = "(corrupt in storage)" if turn.corrupt else turn.message or ""
-    out.quote(f"{turn.sender} · {readable(turn.created_at)} · turn {turn.id}", message, "bold cyan")
+    retry = f" · retry of turn {turn.retry_of}" if turn.retry_of else ""
+    out.quote(f"{turn.sender} · {readable(turn.created_at)} · turn {turn.id}{retry}", message, "bold cyan")
     state = "" if turn.state == "done" else f" · {turn.state}"
+    code = f" ({turn.error_code})" if turn.error_code else ""
     summary = f" · given a summary of {turn.summary_covers} turns" if turn.summary_covers else ""
-    out.quote(f"{turn.agent}{state}{summary}", turn.error or turn.answer or "", "bold green")
+    out.quote(f"{turn.agent}{state}{code}{summary}", turn.error or turn.answer or "", "bold green")
+    if turn.error_detail:
+        out.quote("Detail, for operators and admins", turn.error_detail, "red")
+    if turn.finish in CUT_SHORT:
+        out.line(CUT_SHORT[turn.finish], "yellow")
 
 
 @command(commands)

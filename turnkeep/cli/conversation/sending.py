@@ -93,13 +93,13 @@ async def fork(
 async def retry(
     call: Call,
     chat: ChatId,
-    turn: Annotated[str | None, typer.Option(help="The failed turn; else the latest.")] = None,
+    turn: Annotated[str | None, typer.Option(help="Any failed turn; else the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
-    """Send a failed turn's message again."""
+    """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
     retried = await call.session.chat(chat).retry(turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
     await _follow(call, retried, wait, stream)
 

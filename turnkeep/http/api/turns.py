@@ -71,7 +71,7 @@ class ForkedTurn(Sending):
 
 class RetriedTurn(Sending):
     turn: str | None = None
-    """The failed turn. By default, the latest."""
+    """Any failed turn. By default, the chat's latest turn."""
     if_busy: Busy = "refuse"
 
 
@@ -104,7 +104,7 @@ async def fork_chat(chat: TheChat, body: ForkedTurn, key: Key = None) -> Admitte
 
 @routes("POST", "/chats/{chat_id}/retry", 201)
 async def retry_turn(chat: TheChat, body: RetriedTurn | None = None, key: Key = None) -> Admitted:
-    """Send the message of a failed turn as the next turn."""
+    """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
     return _admitted(await chat.retry(**(body or RetriedTurn()).options(key)))
 
 
@@ -138,7 +138,7 @@ async def get_turn_result(
     reason: Reason = None,
     wait: Annotated[int, Query(ge=1, le=300, description="The most seconds to wait.")] = 25,
 ) -> Response:
-    """Wait until the turn is done, has failed or is stopped."""
+    """Wait until the turn is done, has failed or is stopped. Its answer is whole only if `finish` is `complete`."""
     turn = chat.turn(turn_id, reason=reason)
     try:
         response = as_json(await asyncio.wait_for(turn.result(), wait))

@@ -3,7 +3,7 @@ import { Problem, call, path } from "./api.js";
 import { isVisible, refresh } from "./polling.js";
 import { useEffect, useRef, useState } from "./view.js";
 
-const NOTHING = { text: "", reasoning: "", tool: null, hasUsedTools: false, offset: 0 };
+const NOTHING = { text: "", reasoning: "", tool: null, pause: null, hasUsedTools: false, offset: 0 };
 
 /** The server counts code points, and JavaScript counts UTF-16 units. */
 function dropCodePoints(text, count) {
@@ -12,8 +12,9 @@ function dropCodePoints(text, count) {
   return text.slice(0, end);
 }
 
-export function withEvent(answer, { type, text = "", drop = 0, tool, offset = 0 }) {
-  const next = { ...answer, offset };
+export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0, offset = 0 }) {
+  const next = { ...answer, offset, pause: type === "retrying" ? seconds : null };
+  if (type === "rewind") next.pause = answer.pause; // taking text back is no sign that the provider answers again
   if (type === "text") next.text += text;
   else if (type === "reasoning") next.reasoning += text;
   else if (type === "rewind") next.text = dropCodePoints(next.text, drop);

@@ -46,6 +46,10 @@ export function Request({ request, linksToChat }) {
         ${linksToChat && html`<a class="small" href=${hrefOf({ chat: request.chat_id })}>Open chat</a>`}
       </header>
       <h2>${headline(request)}</h2>
+      ${
+        request.asked_again_because &&
+        html`<p class="asked-again"><strong>Asked again.</strong> <bdi>${request.asked_again_because}</bdi></p>`
+      }
       ${request.arguments && html`<pre tabindex="0">${request.arguments}</pre>`}
       ${request.question && html`<p class="question" dir="auto">${request.question}</p>`}
       ${

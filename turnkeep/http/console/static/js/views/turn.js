@@ -2,7 +2,7 @@
 import { useAnswer } from "../answer.js";
 import { change, path, send } from "../api.js";
 import { hasEnded } from "../conversation.js";
-import { recentTime } from "../format.js";
+import { counted, recentTime } from "../format.js";
 import { Markdown } from "../markdown.js";
 import { go } from "../route.js";
 import { Button, Icon, IconButton, html, useState } from "../view.js";
@@ -11,6 +11,11 @@ import { FormDialog, openDialog } from "./dialog.js";
 import { ChatRequests } from "./request.js";
 import { attempt } from "./toasts.js";
 import { TurnDetails } from "./turn-details.js";
+
+const CUT_SHORT = {
+  length: "Cut short: the model reached its length limit.",
+  content_filter: "Cut short by the provider's content filter.",
+};
 
 export function Turn({ turn, isLast, can, access, me }) {
   const live = useAnswer(turn, access);
@@ -29,6 +34,7 @@ export function Turn({ turn, isLast, can, access, me }) {
         <p class="byline">
           <bdi>${turn.sender === me.name ? "You" : turn.sender}</bdi>
           <time datetime=${turn.created_at}>${recentTime(turn.created_at)}</time>
+          ${turn.retry_of && html`<span>Sent again</span>`}
         </p>
         <div class="bubble" dir="auto">${turn.message}</div>
       </div>
@@ -36,7 +42,7 @@ export function Turn({ turn, isLast, can, access, me }) {
         <p class="byline"><span class="agent-icon"><${Icon} name="bot" /></span><bdi>${turn.agent}</bdi></p>
         ${reasoning && html`<${Reasoning} text=${reasoning} />`}
         ${text && html`<${Markdown} text=${text} />`}
-        <${Status} turn=${turn} tool=${live.tool} can=${can} isLast=${isLast} />
+        <${Status} turn=${turn} live=${live} can=${can} />
       </div>
       <div class="turn-actions ${isLast || showsDetails ? "shown" : ""}">
         ${ended && html`<${IconButton} icon="copy" label="Copy as Markdown up to here" onClick=${copy} />`}
@@ -55,12 +61,26 @@ const Reasoning = ({ text }) => html`
   </details>
 `;
 
-function Status({ turn, tool, can, isLast }) {
+const ErrorDetail = ({ text }) => html`
+  <details class="small">
+    <summary>Detail, for operators and admins</summary>
+    <pre tabindex="0">${text}</pre>
+  </details>
+`;
+
+function activity({ tool, pause }) {
+  if (pause === null) return tool ? `Using ${tool}` : "Writing";
+  return `The model's provider failed. Trying again after ${counted(Math.ceil(pause), "second")}`;
+}
+
+function Status({ turn, live, can }) {
   const stop = () => attempt(() => change("POST", path`chats/${turn.chat_id}/turns/${turn.id}/stop`));
   const retry = () => attempt(() => send(path`chats/${turn.chat_id}/retry`, { turn: turn.id }));
   switch (turn.state) {
     case "running":
-      return html`<p class="status"><span class="pulse" />${tool ? `Using ${tool}` : "Writing"}</p>`;
+      return html`<p class="status"><span class="pulse" />${activity(live)}</p>`;
+    case "done":
+      return turn.finish in CUT_SHORT && html`<p class="status cut"><${Icon} name="info" />${CUT_SHORT[turn.finish]}</p>`;
     case "waiting":
       return html`<${ChatRequests} chat=${turn.chat_id} />`;
     case "queued":
@@ -72,8 +92,12 @@ function Status({ turn, tool, can, isLast }) {
       return html`<p class="status"><${Icon} name="circle-stop" />Stopped</p>`;
     case "failed":
       return html`<div class="alert failure">
-        <p><strong>This turn failed.</strong> <bdi>${turn.error}</bdi></p>
-        ${isLast && can.includes("continue") && html`<${Button} icon="rotate-ccw" label="Retry" onClick=${retry} />`}
+        <div>
+          <p><strong>This turn failed.</strong> <bdi>${turn.error}</bdi></p>
+          ${turn.error_code && html`<p class="small">Code: <code>${turn.error_code}</code></p>`}
+          ${turn.error_detail && html`<${ErrorDetail} text=${turn.error_detail} />`}
+        </div>
+        ${can.includes("continue") && html`<${Button} icon="rotate-ccw" label="Retry" onClick=${retry} />`}
       </div>`;
   }
 }
