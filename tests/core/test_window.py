@@ -74,3 +74,13 @@ def test_only_turnkeep_itself_names_a_speaker_in_a_transcript(said, answered, ne
 @given(st.text("abc"), st.text("abc"))
 def test_a_correction_takes_a_reader_to_the_wanted_text(shown, wanted):
     assert text_of([Event("text", shown), *correction(shown, wanted)]) == wanted
+
+
+def test_an_answer_that_was_cut_is_carried_with_a_mark_that_says_why():
+    def carried(answer, finish):
+        return carry(1, 1, "Dose?", answer, stopped=False, finish=finish).answer
+
+    assert carried("Take two", "complete") == "Take two"
+    assert carried("Take two, but never", "length").startswith("Take two, but never\n\n[cut off at the model's length")
+    assert carried("", "content_filter").startswith("[cut off by a content filter")
+    assert byte_size(long := carried("x" * 2 * PART_BYTES, "length")) <= PART_BYTES and "length limit" in long

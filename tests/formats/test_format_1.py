@@ -41,6 +41,10 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
         page = await chat.read()
         assert (page.title, page.data_subject, page.reads[0].reason) == ("Tea", "customer-7", "Ticket 12")
         assert [turn.state for turn in page.turns] == ["done", "done", "failed", "done", "done"]
+        failed, for_operators = page.turns[2], (await olga.chat(chat.id).read(reason="Ticket 13")).turns[2]
+        assert (page.turns[0].finish, failed.finish, failed.error_code) == ("complete", None, "agent_error")
+        assert (failed.error, failed.error_detail) == ("The agent failed.", None)
+        assert "400" in for_operators.error_detail
         assert page.turns[0].message == "Grüße, 世界 👋\nand a NUL: \0."
         assert text_of([event async for event in chat.turn("first").stream()]) == page.turns[0].answer
         assert [entry.result for entry in (await chat.log()).rows] == ["charged", "refunded"]
