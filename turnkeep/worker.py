@@ -14,10 +14,13 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 
 from turnkeep.activities.admit import Admission
+from turnkeep.activities.attempt import OnError
 from turnkeep.activities.turn import HEARTBEAT_SECONDS, Turns
 from turnkeep.activities.upkeep import Upkeep
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
+from turnkeep.agents.run import TurnContext
+from turnkeep.agents.threads import ToolThreads
 from turnkeep.client.chats import Chats
 from turnkeep.codecs.activations import ignore_foreign_metadata
 from turnkeep.core.catalog import Catalog
@@ -67,6 +70,8 @@ class App(SimplePlugin):
         self._settings, self._worker_options = settings, _WORKER_OPTIONS | (worker_options or {})
         self._agents: dict[str, Registered] = {}
         self._is_hosted = False
+        self.on_error: OnError | None = None
+        """Is given the exception that fails a turn. Its text may hold content and secrets."""
         for agent in agents:
             self.add(agent)
 
@@ -84,12 +89,17 @@ class App(SimplePlugin):
         deps: Deps | None = None,
         budget: Budget | None = None,
         time_limit: timedelta = timedelta(minutes=30),
+        stream: bool | None = None,
+        max_requests: int = 50,
+        retry_for: timedelta = timedelta(minutes=10),
     ) -> None:
         """Offer an agent.
 
         `continue_from` names the agents whose chats it may take over; any agent may follow the `router`.
         A `flow` runs only as a one-off job. `deps` builds its dependencies from each turn's `TurnContext`.
         A turn waits for an operator on reaching its `budget`, and fails after `time_limit` without a wait.
+        By default its text streams unless a guardrail or a validator may yet reject it: `stream` overrules that.
+        It makes at most `max_requests` model requests, and tries each again for `retry_for` if the provider fails.
         """
         added = register(
             agent,
@@ -104,6 +114,9 @@ class App(SimplePlugin):
             deps=deps,
             budget=budget,
             time_limit=time_limit,
+            stream=stream,
+            max_requests=max_requests,
+            retry_for=retry_for,
         )
         self._agents[added.entry.name] = added
 
@@ -119,10 +132,12 @@ class App(SimplePlugin):
     @asynccontextmanager
     async def _working(self, backend: Backend) -> AsyncIterator[None]:
         store, settings = backend.store, backend.settings
+        if any(agent.adapter.kind == "openai_agents" for agent in self._agents.values()):
+            asyncio.get_running_loop().set_default_executor(ToolThreads())  # where that SDK runs sync tools
         catalog = Catalog([agent.entry for agent in self._agents.values()])
         await store.write(catalogs.publish, settings.task_queue, catalog.entries)
         admission = Admission(store, catalog, searchable=await search_attributes.register(backend.temporal))
-        turns = Turns(store, dict(self._agents), catalog)
+        turns = Turns(store, dict(self._agents), catalog, self._report)
         upkeep = Upkeep(backend)
         worker = Worker(
             backend.temporal,
@@ -138,9 +153,13 @@ class App(SimplePlugin):
             async with worker:
                 yield
         finally:
-            for task in (background := [publishing, scheduling, *turns.titling]):
+            for task in (background := [publishing, scheduling, *turns.shared.title_requests]):
                 task.cancel()
             await asyncio.wait(background)
+
+    def _report(self, turn: TurnContext, error: BaseException) -> None:
+        if self.on_error:
+            self.on_error(turn, error)
 
     async def serve(self, settings: Settings | None = None) -> None:
         """Run until SIGTERM or SIGINT."""

@@ -8,8 +8,8 @@ import pytest
 
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
-from turnkeep.agents.answer import TurnFailed
 from turnkeep.agents.context import ask, current_turn, hand_over, idempotency_key, wait_for_event
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.core.limits import TOOL_RESULT_BYTES
 from turnkeep.core.text import CUT_MARK
 from turnkeep.core.usage import Budget, Usage
@@ -48,7 +48,7 @@ async def test_the_answer_is_all_that_was_said_and_a_replay_repeats_nothing(sdk_
     turn = Turn(sdk_and_api.agent(lookup), window=Window([Pair(1, 0, "Before", "Yes")]))
     for _ in range(2):
         assert await turn.answer() == "Looking.\n\nIt shipped."
-        assert turn.run.answer.reasoning == "Hmm"
+        assert turn.run.answer.draft.reasoning == "Hmm"
         assert turn.run.usage == Usage(2, 200, 20, Decimal("0.0007"))
     assert ran == [42]
     assert [request.said("system") for request in provider.requests] == [["Be brief."]] * 2
@@ -64,13 +64,13 @@ async def test_cancelling_closes_the_connection_and_keeps_the_partial_answer(sdk
     turn.emit = lambda event: (turn.events.append(event), spoke.set())
     run = await turn.attempt(until=spoke)
     await asyncio.wait_for(provider.hung_up.wait(), 10)
-    assert (run.text, run.usage.cost) == ("Hel", None)
+    assert (run.answer.text, run.usage.cost) == ("Hel", None)
     assert await turn.answer() == "Hello"
 
 
 async def test_a_title_request_has_no_tools_and_is_priced(sdk_and_api, provider, lookup):
     provider.replies = ["Trip plan"]
-    result = await Turn(sdk_and_api.agent(lookup)).adapter.complete("Write a title.", "Plan my trip", 30)
+    result = await Turn(sdk_and_api.agent(lookup)).complete("Write a title.", "Plan my trip", 30)
     assert result == ("Trip plan", Usage(1, 100, 10, Decimal("0.00035")))
     [request] = provider.requests
     assert request.messages == [("system", "Write a title."), ("user", "Plan my trip")]
@@ -98,7 +98,8 @@ async def test_a_broken_stream_is_no_answer(sdk_and_api, provider):
     turn = Turn(sdk_and_api.agent())
     with pytest.raises(Exception, match=r"(?i)connection"):
         await turn.attempt()
-    assert not turn.steps
+    assert "reply" not in [step.kind for step in turn.steps.values()]
+    assert turn.run.usage == Usage(1, 0, 0, None)
 
 
 async def test_an_unpriced_model_has_an_unknown_cost(sdk):
@@ -190,7 +191,8 @@ async def test_tools_know_their_turn_and_have_a_stable_key(sdk, provider, ran):
     await turn.answer()
     assert provider.requests[-1].said("tool") == ["kim", "kim", "t2"]
     assert turn.handed_over == [("sales", "Hi")]
-    turn.steps = {key: step for key, step in turn.steps.items() if key not in turn.calls}
+    turn.steps = {"journal": turn.steps["journal"], "agent/reply-0": turn.steps["agent/reply-0"]}
+    provider.replies = [call("sync_tool"), "Done"]
     await turn.answer()
     assert ran[0] != ran[1]
     assert ran[2:] == ran[:2]

@@ -8,8 +8,8 @@ import pytest
 
 from tests.agents.turns import Turn
 from turnkeep.agents.adapt import adapt
-from turnkeep.agents.answer import TurnFailed
 from turnkeep.agents.context import ask
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.harness import Command
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.window import Pair, Window
@@ -25,7 +25,7 @@ async def echo(given):
 
 async def test_a_function_returns_its_answer_at_an_unknown_cost():
     run = await Turn(echo, "Hi").attempt()
-    assert (run.text, run.usage.cost) == ("Hi", None)
+    assert (run.answer.text, run.usage.cost) == ("Hi", None)
 
 
 async def test_an_object_stays_an_object_and_its_message_carries_the_earlier_turns():
@@ -61,7 +61,7 @@ async def test_a_command_is_not_given_the_workers_secrets(monkeypatch):
 
 
 async def test_a_failing_command_says_why_in_the_turn_alone(capfd):
-    with pytest.raises(TurnFailed, match="status 3: SECRET"):
+    with pytest.raises(TurnFailed, match=r"status 3\. SECRET"):
         await Turn(shell("echo SECRET >&2; exit 3")).attempt()
     assert "SECRET" not in "".join(capfd.readouterr())
     with pytest.raises(TurnFailed, match="could not start"):
@@ -79,7 +79,7 @@ async def test_a_commands_children_end_with_it(tmp_path, stopped):
         asyncio.Event(),
     )
     turn.emit = lambda event: (turn.events.append(event), spoke.set())
-    assert (await turn.attempt(until=spoke if stopped else None)).text == "up\n"
+    assert (await turn.attempt(until=spoke if stopped else None)).answer.text == "up\n"
     assert await reading == ""
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tests.agents.sdks import Sdk
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
-from turnkeep.agents.answer import TurnFailed
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.core.window import Pair, Window
 
 
@@ -118,7 +118,7 @@ async def test_a_guardrail_with_an_agent_of_its_own_takes_the_answer_back(sdk, p
     turn = Turn(sdk.agent(output_guardrails=[no_secrets]))
     with pytest.raises(TurnFailed, match="no_secrets"):
         await turn.attempt()
-    assert (turn.run.text, turn.run.usage.requests) == ("", 2)
+    assert (turn.run.answer.text, turn.run.usage.requests) == ("", 2)
 
 
 async def test_structured_output_is_answered_as_json(sdk, provider):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
-from turnkeep.agents.answer import TurnFailed
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.remote import Remote
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
@@ -30,7 +30,7 @@ async def test_it_is_sent_a_transcript_and_its_answer_is_priced(provider):
     turn = Turn(agent, "Two", window=Window([Pair(1, 0, "One", "1")]))
     for _ in range(2):
         assert await turn.answer() == "Hello😀"
-    assert (turn.run.answer.reasoning, turn.run.usage) == ("Hmm", Usage(1, 100, 10, Decimal("0.00035")))
+    assert (turn.run.answer.draft.reasoning, turn.run.usage) == ("Hmm", Usage(1, 100, 10, Decimal("0.00035")))
     [request] = provider.requests
     assert request.headers["authorization"] == "Bearer key"
     assert request.said("system") == ["Be brief."]
@@ -41,7 +41,7 @@ async def test_the_openai_account_in_the_environment_is_not_sent_to_it(provider,
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "SECRET")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: SECRET")
-    assert (await remote(provider).complete("Write a title.", "Hi", 30))[0] == "Hello"
+    assert (await Turn(remote(provider)).complete("Write a title.", "Hi", 30))[0] == "Hello"
     assert "SECRET" not in str(provider.requests[0].headers)
 
 
@@ -49,15 +49,16 @@ async def test_the_openai_account_in_the_environment_is_not_sent_to_it(provider,
 async def test_a_passing_fault_is_retried_a_few_times(provider, why):
     provider.replies = [FAULTS[why]]
     with pytest.raises(TurnFailed, match=why):
-        await Turn(remote(provider, attempts=2, timeout=1.5 if why == "timed out" else 30)).attempt()
+        await Turn(remote(provider, attempts=2, timeout=1.5 if why == "timed out" else 30), retry_seconds=60).attempt()
     assert len(provider.requests) == 2
 
 
 async def test_a_retry_takes_back_the_partial_text(provider):
     provider.replies = [FAULTS["broke"], FAULTS["HTTP 429"], "Hello"]
-    turn = Turn(remote(provider))
+    turn = Turn(remote(provider), retry_seconds=60)
     assert await turn.answer() == "Hello"
-    assert [(event.type, event.text) for event in turn.events] == [("text", "Wrong"), ("rewind", ""), ("text", "Hello")]
+    told = [("text", "Wrong"), ("rewind", ""), ("retrying", ""), ("retrying", ""), ("text", "Hello")]
+    assert [(event.type, event.text) for event in turn.events] == told
 
 
 async def test_a_refusal_fails_at_once(provider):

@@ -4,22 +4,30 @@ import asyncio
 import uuid
 
 from turnkeep.agents.adapt import adapt
-from turnkeep.agents.answer import Answer
-from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
-from turnkeep.core.journal import Reply
+from turnkeep.agents.answer import Answer, Draft
+from turnkeep.agents.attempt import Waiting, attempt
+from turnkeep.agents.failures import TurnFailed
+from turnkeep.agents.journal import Journal
+from turnkeep.agents.protocol import SideRequest
+from turnkeep.agents.replies import ModelRequest
+from turnkeep.agents.run import Rules, Run, TurnContext
+from turnkeep.core.endings import Ending
+from turnkeep.core.journal import Decision, Reply, for_retry
 from turnkeep.core.stream import reasoning_of, text_of
-from turnkeep.core.usage import Usage
 from turnkeep.core.window import Window
 
 
 class Turn:
-    def __init__(self, agent, message="Hi", *, window=None, deps=None, budget=None, input=None):
+    """A provider's failures are not tried again, unless `retry_seconds` is given."""
+
+    def __init__(self, agent, message="Hi", *, window=None, deps=None, input=None, retry_seconds=0, **rules):
         self.adapter = adapt(agent, deps=deps)
         self.context = TurnContext(
             tenant="acme", chat_id=str(uuid.uuid4()), turn_id="t1", agent="a", sender="kim", sender_is_person=True
         )
-        self._given = {"message": message, "input": input or message, "window": window or Window(), "budget": budget}
-        self.events, self.steps, self.calls, self.replies, self.handed_over = [], {}, {}, {}, []
+        self._given = {"message": message, "input": input or message, "window": window or Window()}
+        self._rules = Rules(retry_seconds=retry_seconds, time_limit=30, **rules)
+        self.events, self.steps, self.calls, self.decisions, self.handed_over = [], {}, {}, [], []
 
     def emit(self, event):
         self.events.append(event)
@@ -39,41 +47,54 @@ class Turn:
         return "t2"
 
     async def attempt(self, until=None):
-        """Run until the turn ends, waits, or the event `until` is set. Gives the run."""
+        """Run until the turn ends, waits, or the event `until` is set. Gives the run, or raises its failure."""
         run = self.run = Run(
             context=self.context,
+            origin=(self.context.chat_id, self.context.turn_id),
+            rules=self._rules,
             recorder=self,
-            answer=Answer(self.emit, text_of(self.events), reasoning_of(self.events)),
-            steps=dict(self.steps),
-            replies=self.replies,
-            usage=sum((step.usage for step in self.steps.values() if step.usage), Usage()),
+            journal=Journal(self.adapter.kind, self.steps, self.decisions, self.journal),
+            answer=Answer(self.emit, Draft(text_of(self.events), reasoning_of(self.events))),
+            accepted_message=asyncio.Future(),
             **self._given,
         )
-
-        async def answer():
-            current_scope.set(Scope(run, ""))
-            await self.adapter.answer(run)
-
-        work = asyncio.create_task(answer())
-        tasks = [work, *(asyncio.create_task(event.wait()) for event in (run.all_parked, until) if event)]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED, timeout=30)
+        errors = []
+        work = asyncio.create_task(attempt(self.adapter, run, errors.append))
+        tasks = [work, *([asyncio.create_task(until.wait())] if until else [])]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-        run.answer.close()
-        assert done
-        assert text_of(self.events) == run.text
-        if not work.cancelled():
-            work.result()
+        self.outcome = None if work.cancelled() else work.result()
+        if isinstance(self.outcome, Ending) and (failure := self.outcome.failure):
+            raise TurnFailed(failure.code, failure.sentence, failure.detail) from errors[0]
+        if isinstance(self.outcome, Ending):
+            assert (text_of(self.events), reasoning_of(self.events)) == run.answer.draft
         return run
 
     async def answer(self):
-        run = await self.attempt()
-        assert not run.waits
-        return run.text
+        await self.attempt()
+        assert isinstance(self.outcome, Ending)
+        return self.outcome.answer
+
+    async def failure(self):
+        try:
+            await self.attempt()
+        except TurnFailed as failed:
+            return failed.failure
+        raise AssertionError(f"The turn did not fail: {self.outcome}")
+
+    def retry(self):
+        self.steps, self.events = for_retry(self.steps), []
+
+    async def complete(self, instructions, prompt, max_tokens):
+        request = ModelRequest()
+        text = await self.adapter.complete(SideRequest(self.context, instructions, prompt, max_tokens), request)
+        return text if text is None else (text, request.usage)
 
     def reply(self, wait, **reply):
-        self.replies[wait.key] = Reply(**reply)
+        self.decisions.append(Decision(wait, Reply(**reply)))
 
     async def waits(self):
-        return list((await self.attempt()).waits.values())
+        await self.attempt()
+        return self.outcome.waits if isinstance(self.outcome, Waiting) else []

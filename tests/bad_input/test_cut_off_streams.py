@@ -63,7 +63,7 @@ async def test_a_stream_that_lacks_an_ending_fails(sdk, api, is_openai):
         with pytest.raises(Exception, match="stream ended before"):
             await Turn(agent).answer()
         with pytest.raises(Exception, match="stream ended before"):
-            await Turn(agent).adapter.complete("Summarize.", "A chat", 100)
+            await Turn(agent).complete("Summarize.", "A chat", 100)
         assert await Turn(agent).answer() == "A whole answer"
 
 

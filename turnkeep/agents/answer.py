@@ -1,93 +1,129 @@
-"""The text of an answer while it is written, kept in step with what readers were shown."""
+"""An answer and its reasoning while they are written, kept in step with what readers were shown."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.core.limits import ANSWER_BYTES
-from turnkeep.core.refusals import TurnkeepError
-from turnkeep.core.stream import Event, correction
+from turnkeep.core.stream import Channel, Event, correction
 from turnkeep.core.text import CUT_MARK, byte_size, clean, cut
 
 _RUNAWAY_BYTES = 4 * ANSWER_BYTES
 
 
-class TurnFailed(TurnkeepError):
-    """Ends a turn as failed, with this sentence as its error."""
+class _Text:
+    """One growing text, cut at the answer limit."""
 
-
-class _Pieces:
-    """Pieces of one text, cut at the answer limit."""
-
-    def __init__(self) -> None:
-        self.parts: list[str] = []
-        self.size = 0
-        self.half_pair = ""
-
-    def add(self, piece: str) -> str:
-        """Append a piece and return it as kept."""
-        piece, self.half_pair = self.half_pair + piece, ""
-        if "\ud800" <= piece[-1:] <= "\udbff":  # its other half may open the next piece
-            piece, self.half_pair = piece[:-1], piece[-1]
-        piece = clean(piece)
-        room, self.size = ANSWER_BYTES - self.size, self.size + byte_size(piece)
-        if self.size > _RUNAWAY_BYTES:
-            raise TurnFailed("The agent wrote more than 16 MiB without finishing.")
-        if self.size > ANSWER_BYTES:
-            piece = "" if room < 0 else cut(piece, room)
-        self.parts.append(piece)
-        return piece
-
-    def text(self) -> str:
-        self.parts = ["".join(self.parts)]
-        return self.parts[0]
-
-
-class Answer:
-    def __init__(self, emit: Callable[[Event], None], shown: str, reasoning: str) -> None:
-        self._emit = emit
-        self._text, self._reasoning = _Pieces(), _Pieces()
-        self._reasoning.add(reasoning)
+    def __init__(self, channel: Channel, emit: Callable[[Event], None], shown: str) -> None:
+        self._channel, self._emit = channel, emit
+        self._pieces: list[str] = []
+        self._size, self._half_pair = 0, ""
         self._shown: str | None = shown or None
         """What readers hold, while that differs from the text."""
 
     @property
     def text(self) -> str:
-        return self._text.text()
+        self._pieces = ["".join(self._pieces)]
+        return self._pieces[0]
 
-    @property
-    def reasoning(self) -> str:
-        return cut(self._reasoning.text(), ANSWER_BYTES)
-
-    def say(self, piece: str) -> None:
-        self.catch_up()
-        kept = self._text.add(piece)
-        if kept == CUT_MARK:  # there may have been no room left for the mark itself
-            size, before = self._text.size, self.text.removesuffix(CUT_MARK)
-            self.replace(cut(self.text, ANSWER_BYTES))
-            self._text.size = size
-            self._shown = before
+    def add(self, piece: str, *, held: bool) -> None:
+        piece, self._half_pair = self._half_pair + piece, ""
+        if "\ud800" <= piece[-1:] <= "\udbff":  # its other half may open the next piece
+            piece, self._half_pair = piece[:-1], piece[-1]
+        piece = clean(piece)
+        was_full, self._size = self._size > ANSWER_BYTES, self._size + byte_size(piece)
+        if self._size > _RUNAWAY_BYTES:
+            raise TurnFailed("agent_error", "The agent wrote more than 16 MiB without finishing.")
+        if was_full or not piece:
+            return
+        if held or self._size > ANSWER_BYTES:
+            self._fall_behind()
+        self._pieces.append(piece)
+        if self._size > ANSWER_BYTES:
+            self._pieces = [cut(self.text, ANSWER_BYTES)]
+        if self._shown is None:
+            self._emit(Event(self._channel, piece))
+        elif not held:
             self.catch_up()
-        elif kept:
-            self._emit(Event("text", kept))
-
-    def think(self, piece: str) -> None:
-        if kept := self._reasoning.add(piece):
-            self._emit(Event("reasoning", kept))
 
     def replace(self, text: str) -> None:
-        """Change the text without telling readers yet: a replay passes through texts that they have left behind."""
+        self._fall_behind()
+        text = cut(clean(text), ANSWER_BYTES)
+        self._pieces, self._half_pair = [text], ""
+        self._size = byte_size(text)
+        if self._size > ANSWER_BYTES - 4 and text.endswith(CUT_MARK):
+            self._size = ANSWER_BYTES + 1
+
+    def _fall_behind(self) -> None:
         if self._shown is None:
             self._shown = self.text
-        self._text = _Pieces()
-        self._text.add(cut(clean(text), ANSWER_BYTES))
 
     def catch_up(self) -> None:
         if self._shown is not None:
-            for event in correction(self._shown, self.text):
+            for event in correction(self._shown, self.text, self._channel):
                 self._emit(event)
             self._shown = None
 
     def close(self) -> None:
-        if self._text.half_pair:
-            self._text.half_pair = ""
-            self.say("\ufffd")
+        if self._half_pair:
+            self._half_pair = ""
+            self.add("\ufffd", held=True)
         self.catch_up()
+
+    def drop_unshown(self) -> None:
+        if self._shown is not None:
+            self.replace(self._shown)
+
+
+class Draft(NamedTuple):
+    """The answer as it stood at some moment."""
+
+    text: str = ""
+    reasoning: str = ""
+
+    def followed_by(self, reply: str) -> "Draft":
+        return Draft(self.text + separator_after(self.text) + reply, self.reasoning)
+
+
+def separator_after(text: str) -> str:
+    return "\n\n" if text.strip() else ""
+
+
+class Answer:
+    def __init__(self, emit: Callable[[Event], None], shown: Draft) -> None:
+        self._text, self._reasoning = _Text("text", emit, shown.text), _Text("reasoning", emit, shown.reasoning)
+        self.held = False
+        """While a guardrail or a validator may yet reject what is written, readers are given none of it."""
+
+    @property
+    def text(self) -> str:
+        return self._text.text
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(self._text.text, self._reasoning.text)
+
+    def say(self, piece: str) -> None:
+        self._text.add(piece, held=self.held)
+
+    def think(self, piece: str) -> None:
+        self._reasoning.add(piece, held=self.held)
+
+    def replace(self, draft: Draft) -> None:
+        """Readers are not told yet: a replay passes through texts that they have left behind."""
+        self._text.replace(draft.text)
+        self._reasoning.replace(draft.reasoning)
+
+    def catch_up(self) -> None:
+        if not self.held:
+            self._reasoning.catch_up()
+            self._text.catch_up()
+
+    def close(self) -> None:
+        """The answer stands: give readers all of it."""
+        self._reasoning.close()
+        self._text.close()
+
+    def drop_unshown(self) -> None:
+        self._text.drop_unshown()
+        self._reasoning.drop_unshown()

@@ -1,13 +1,16 @@
 """What a tool or a harness can do from inside its turn."""
 
-import uuid
 from collections.abc import Sequence
 
-from turnkeep.agents.run import Scope, TurnContext, current_scope
+import msgspec
+
+from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
 from turnkeep.core import limits
-from turnkeep.core.journal import Details, Reply, Wait, WaitKind
+from turnkeep.core.journal import Details, Reply, Step, Wait, WaitKind
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.text import clean
+
+_HAND_OVER = "hand-over"
 
 
 def _scope() -> Scope:
@@ -24,13 +27,12 @@ def current_turn() -> TurnContext:
 def idempotency_key() -> str:
     """A key that is the same each time this tool call runs, for services that must act once."""
     scope = _scope()
-    context = scope.run.context
-    return str(uuid.uuid5(uuid.UUID(context.chat_id), f"{context.turn_id}\n{scope.key}"))
+    return scope.run.idempotency_key(scope)
 
 
 async def _wait(kind: WaitKind, name: str, details: Details) -> Reply:
     scope = _scope()
-    [reply] = await scope.run.wait([Wait(scope.next_key(kind), kind, name, details)])
+    [reply] = await scope.run.wait([Wait(f"{scope.key}/{kind}", kind, name, details)])
     return reply
 
 
@@ -49,4 +51,14 @@ async def wait_for_event(name: str) -> str:
 async def hand_over(agent: str, message: str | None = None) -> str:
     """For the router: have another agent answer next, by default the same message. Returns that turn's ID."""
     run = _scope().run
-    return await run.recorder.hand_over(agent, run.message if message is None else message)
+    message = run.message if message is None else message
+    turn_id = await run.recorder.hand_over(agent, message)
+    if _HAND_OVER not in run.journal.steps:
+        run.journal.add(_HAND_OVER, Step(msgspec.json.encode((agent, clean(message)))))
+    return turn_id
+
+
+async def renew_hand_over(run: Run) -> None:
+    """A failed turn's hand-over ends with it, and its retry does not run the finished tool that made it."""
+    if (step := run.journal.steps.get(_HAND_OVER)) and run.is_retry:
+        await run.recorder.hand_over(*msgspec.json.decode(step.value))

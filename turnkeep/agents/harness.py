@@ -10,33 +10,52 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
-from turnkeep.agents.answer import TurnFailed
+from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.inputs import as_json, as_text, with_transcript
+from turnkeep.agents.protocol import SideRequest
+from turnkeep.agents.providers.faults import fault_of
+from turnkeep.agents.replies import ModelRequest, Replies
 from turnkeep.agents.run import Run
 from turnkeep.core.catalog import AgentKind
+from turnkeep.core.journal import Step
 from turnkeep.core.limits import KIB
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
 
-_WORKER_SETTINGS = ("TURNKEEP_", "TEMPORAL_", "PGPASSWORD", "PGPASSFILE")
+_WORKER_SETTINGS = ("TURNKEEP_", "TEMPORAL_", "VAULT_", "PG")
+"""Whatever may reach the root key, the database or Temporal. libpq reads passwords and keys from PG* variables."""
 _STDERR_BYTES = 2 * KIB
 
 
 class _Harness:
     kind: AgentKind = "harness"
 
-    async def _write(self, run: Run) -> None:
+    async def _write(self, run: Run, request: ModelRequest) -> None:
         raise NotImplementedError
 
     async def answer(self, run: Run) -> None:
-        async def request() -> tuple[bytes, Usage]:
-            await self._write(run)
-            return b"", Usage()
+        async def send(request: ModelRequest) -> bytes:
+            request.spend(Usage(cost=None), is_whole=False)
+            await self._write(run, request)
+            return b""
 
-        run.usage += Usage(cost=None)
-        await run.model_step("harness", request)
+        run.accept_message(run.message)
+        replies = Replies(run)
+        run.journal.adopt({f"{replies.reply_key(0)}/former-key": Step(b"harness")})  # as in format 1
+        while True:
+            try:
+                await replies.try_next(send)
+                return
+            except Exception as error:
+                # A nested agent has had its own retries. Python's own errors may come from anything that it does.
+                is_nested = sum(each is error for each in run.provider_errors) > 1
+                is_providers = type(error).__module__ != "builtins" and fault_of(error).kind not in ("refusal", "other")
+                if is_nested or not is_providers:
+                    run.provider_errors.pop()
+                    raise
+                await replies.back_off(error)
 
-    async def complete(self, instructions: str, prompt: str, max_tokens: int) -> None:
+    async def complete(self, side: SideRequest, request: ModelRequest) -> None:
         return None
 
 
@@ -51,7 +70,7 @@ class Function(_Harness):
         self._function = function
         self.name: str | None = getattr(function, "__name__", None)
 
-    async def _write(self, run: Run) -> None:
+    async def _write(self, run: Run, request: ModelRequest) -> None:
         result = self._function(with_transcript(run))
         if inspect.isawaitable(result):
             result = await result
@@ -59,11 +78,13 @@ class Function(_Harness):
             async with aclosing(result) as pieces:
                 async for piece in pieces:
                     if not isinstance(piece, str):
-                        raise TurnFailed(f"The harness yielded {type(piece).__name__}. It must yield text.")
-                    run.say(piece)
+                        raise TurnFailed(
+                            "agent_error", f"The harness yielded {type(piece).__name__}. It must yield text."
+                        )
+                    request.say(piece)
                     await asyncio.sleep(0)  # one that never awaits could not be stopped
         elif result is not None:
-            run.say(result if isinstance(result, str) else as_json(result))
+            request.say(result if isinstance(result, str) else as_json(result))
 
 
 class _Process(asyncio.SubprocessProtocol):
@@ -94,6 +115,16 @@ class _Process(asyncio.SubprocessProtocol):
                 os.killpg(self._group, signal.SIGKILL)
 
 
+def _without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """A platform may also give the database's URL under a name of its own, such as DATABASE_URL."""
+    secrets = {environment.get(name) for name in ("TURNKEEP_DATABASE_URL", "TURNKEEP_ROOT_KEY")}
+    return {
+        name: value
+        for name, value in environment.items()
+        if not (name.startswith(_WORKER_SETTINGS) or value in secrets or "tk1_" in value)
+    }
+
+
 class Command(_Harness):
     """A program that reads the message on standard input and writes the answer to standard output, in UTF-8."""
 
@@ -111,14 +142,16 @@ class Command(_Harness):
         self._env, self._cwd = dict(env or {}), cwd
         self.name: str | None = name or Path(self._arguments[0]).stem
 
-    async def _write(self, run: Run) -> None:
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_WORKER_SETTINGS)}
+    async def _write(self, run: Run, request: ModelRequest) -> None:
+        inherited = _without_secrets(os.environ)
         try:
             transport, process = await asyncio.get_running_loop().subprocess_exec(
                 _Process, *self._arguments, env=inherited | self._env, cwd=self._cwd, start_new_session=True
             )
         except OSError as error:
-            raise TurnFailed(f"The command {self._arguments[0]} could not start: {error.strerror}.") from None
+            raise TurnFailed(
+                "agent_error", "The agent's command could not start.", f"{self._arguments[0]}: {error.strerror}"
+            ) from None
         try:
             stdin: Any = transport.get_pipe_transport(0)
             if not stdin.is_closing():
@@ -126,11 +159,11 @@ class Command(_Harness):
                 stdin.close()
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
             while chunk := await process.output.read(64 * KIB):
-                run.say(decoder.decode(chunk))
-            run.say(decoder.decode(b"", final=True))
+                request.say(decoder.decode(chunk))
+            request.say(decoder.decode(b"", final=True))
         finally:
             process.kill()
             transport.close()
         if status := transport.get_returncode():
             said = process.stderr.decode(errors="replace").strip()
-            raise TurnFailed(f"The command ended with status {status}" + (f": {said}" if said else "."))
+            raise TurnFailed("agent_error", f"The agent's command ended with status {status}.", said or None)

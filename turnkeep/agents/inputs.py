@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from turnkeep.agents.replies import OWN_RUN
 from turnkeep.agents.run import Run, TurnContext
 from turnkeep.core import prompts
 from turnkeep.core.text import clean
@@ -14,9 +15,17 @@ from turnkeep.core.text import clean
 Deps = Callable[[TurnContext], Any]
 
 
-async def build_deps(deps: Deps | None, run: Run) -> Any:
-    built = deps(run.context) if deps else None
+async def build_deps(deps: Deps | None, context: TurnContext) -> Any:
+    built = deps(context) if deps else None
     return await built if inspect.isawaitable(built) else built
+
+
+async def tracked_deps(deps: Deps | None, run: Run) -> Any:
+    """The dependencies for an attempt. What its tools change in them is journaled."""
+    built = await build_deps(deps, run.context)
+    package = (getattr(deps, "__module__", None) or "").partition(".")[0]
+    run.deps.watch(OWN_RUN, built, lambda: build_deps(deps, run.context), package)
+    return built
 
 
 def with_transcript(run: Run) -> Any:
@@ -33,6 +42,11 @@ def as_text(value: Any) -> str:
     return clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
+def as_data(value: Any) -> Any:
+    """Any object as what JSON can hold."""
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+
+
 def as_json(value: Any) -> str:
     """Any object, such as a structured output, as JSON."""
-    return clean(json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=str), ensure_ascii=False))
+    return clean(json.dumps(as_data(value), ensure_ascii=False))

@@ -1,39 +1,45 @@
 """An agent behind an OpenAI-compatible chat endpoint."""
 
 import json
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
-import tenacity
 
-from turnkeep.agents.answer import TurnFailed
 from turnkeep.agents.inputs import as_text, with_transcript
-from turnkeep.agents.prices import UNMEASURED, priced
+from turnkeep.agents.protocol import SideRequest
+from turnkeep.agents.providers.chat_endings import finish_of
+from turnkeep.agents.providers.faults import BrokenStream, EmptyReply, ProviderError
+from turnkeep.agents.providers.prices import UNMEASURED, cache_tokens, priced
+from turnkeep.agents.providers.quirks import Extras, Quirks
+from turnkeep.agents.providers.reasoning import InlineReasoning, split_reasoning
+from turnkeep.agents.providers.storage import may_store
+from turnkeep.agents.replies import Backoff, ModelRequest, Replies
 from turnkeep.agents.run import Run
 from turnkeep.core.catalog import AgentKind
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.text import head
 from turnkeep.core.usage import Usage
 
-_LONGEST_PAUSE_S = 30
 
-T = TypeVar("T")
+class _Part(msgspec.Struct):
+    text: str | None = None
+    thinking: "str | list[_Part] | None" = None
 
 
-class _Delta(msgspec.Struct):
-    content: str | None = None
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
 
 class _Choice(msgspec.Struct):
-    delta: _Delta | None = None
+    delta: _Message | None = None
+    message: _Message | None = None
     finish_reason: str | None = None
 
 
@@ -41,21 +47,59 @@ class _Tokens(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: dict[str, Any] | None = None
+    cache_creation_input_tokens: int | None = None
 
 
 class _Chunk(msgspec.Struct):
+    """A piece of a stream, or a whole completion."""
+
     model: str | None = None
     choices: list[_Choice] | None = None
     usage: _Tokens | None = None
     error: Any = None
 
 
-class _Passing(Exception):
-    """A fault that another attempt may not meet."""
+class _Reply:
+    """One reply as it arrives."""
 
-    def __init__(self, why: str, retry_after: str = "") -> None:
-        super().__init__(why)
-        self.pause = int(retry_after) if retry_after.isdecimal() else 0
+    def __init__(self, request: ModelRequest, model: str, url: str) -> None:
+        self._request, self._model, self._url = request, model, url
+        self._splitter = InlineReasoning(request.say, request.think)
+        self._pieces: list[str] = []
+        self._reason: str | None = None
+        self.usage: Usage = UNMEASURED
+        self.has_ended = False
+
+    def add(self, data: str | bytes) -> None:
+        chunk = _parsed(data)
+        for choice in chunk.choices or ():
+            self._reason = choice.finish_reason or self._reason
+            self._write(choice.delta or choice.message or _Message())
+        if counted := chunk.usage:
+            read, written = cache_tokens(counted.prompt_tokens_details)
+            tokens = counted.prompt_tokens or 0, counted.completion_tokens or 0
+            written = written or counted.cache_creation_input_tokens or 0
+            self.usage = priced(chunk.model or self._model, self._url, *tokens, read, written)
+
+    def _write(self, message: _Message) -> None:
+        self._request.think(message.reasoning_content or message.reasoning or "")
+        content = message.content or message.refusal or ""
+        for part in [_Part(content)] if isinstance(content, str) else content:
+            thinking = part.thinking or ""
+            self._request.think(thinking if isinstance(thinking, str) else "".join(p.text or "" for p in thinking))
+            self._pieces.append(part.text or "")
+            self._splitter.add(part.text or "")
+
+    def text(self) -> str:
+        if not (self.has_ended or self._reason):
+            raise BrokenStream("Its stream ended before the answer did.")
+        self._request.finish = finish_of(self._reason)
+        self._splitter.close()
+        reasoning, text = split_reasoning("".join(self._pieces))
+        if not text.strip():
+            raise EmptyReply(f"Its reply had no text, and the finish reason {self._reason}.")
+        self._request.correct(text, reasoning)
+        return text
 
 
 class Remote:
@@ -72,110 +116,79 @@ class Remote:
         instructions: str | None = None,
         name: str | None = None,
         timeout: float = 120,
-        attempts: int = 4,
+        attempts: int | None = None,
         backoff: float = 0.5,
     ) -> None:
-        self._url = url.strip().rstrip("/").removesuffix("/chat/completions")
-        parts = urlsplit(self._url)
+        parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise Misconfigured("Remote takes a URL that starts with http:// or https://, then the model's name.")
-        if attempts < 1 or timeout <= 0:
+        if (attempts is not None and attempts < 1) or timeout <= 0:
             raise Misconfigured("Remote needs at least one attempt, and a timeout above zero.")
+        base = parts.path.rstrip("/").removesuffix("/chat/completions")
+        self._url = parts._replace(path=f"{base}/chat/completions").geturl()
         self.name: str | None = name or model
         self._model, self._instructions = model, instructions or ""
-        self._api_key = (api_key or "").strip()
-        self._timeout, self._attempts = timeout, attempts
-        self._backoff = tenacity.wait_random_exponential(backoff, min=backoff / 2, max=_LONGEST_PAUSE_S)
+        self._api_key, self._timeout = (api_key or "").strip(), timeout
+        self._backoff, self._quirks = Backoff(backoff, attempts), Quirks()
 
     @cached_property
     def _client(self) -> httpx2.AsyncClient:
         # Not OpenAI's client, which would send the worker's OPENAI_* credentials to someone else's server.
         return httpx2.AsyncClient(
-            base_url=self._url,
             headers={"authorization": f"Bearer {self._api_key}"} if self._api_key else {},
             timeout=self._timeout,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
         )
 
     async def answer(self, run: Run) -> None:
-        async def attempt() -> tuple[bytes, Usage]:
-            run.rewrite("")
-            run.answer.catch_up()
-            return b"", await self._stream(self._instructions, as_text(with_transcript(run)), run.say, run.think)
+        async def send(request: ModelRequest) -> bytes:
+            await self._request(self._body(self._instructions, as_text(with_transcript(run))), request)
+            return b""
 
-        await run.model_step("remote", lambda: self._retried(attempt))
+        run.accept_message(run.message)
+        await Replies(run, backoff=self._backoff).next(send)
 
-    async def complete(self, instructions: str, prompt: str, max_tokens: int) -> tuple[str, Usage]:
-        async def attempt() -> tuple[str, Usage]:
-            pieces: list[str] = []
-            usage = await self._stream(instructions, prompt, pieces.append, lambda _: None, max_tokens)
-            return as_text("".join(pieces)), usage
+    async def complete(self, side: SideRequest, request: ModelRequest) -> str:
+        # OpenAI's newer models refuse the old name, and other servers may not know the new one.
+        limit = "max_completion_tokens" if may_store(self._url) else "max_tokens"
+        return await self._request(self._body(side.instructions, side.prompt) | {limit: side.max_tokens}, request)
 
-        return await self._retried(attempt)
-
-    async def _retried(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        def pause(state: tenacity.RetryCallState) -> float:
-            fault: Any = state.outcome and state.outcome.exception()
-            return float(min(_LONGEST_PAUSE_S, max(self._backoff(state), fault.pause)))
-
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
-            stop=tenacity.stop_after_attempt(self._attempts),
-            wait=pause,
-            reraise=True,
-        )
-        try:
-            return await retrying(attempt)
-        except _Passing as fault:
-            raise TurnFailed(
-                f"The remote agent failed on attempt {self._attempts} of {self._attempts}: {fault}"
-            ) from None
-
-    async def _stream(
-        self,
-        instructions: str,
-        prompt: str,
-        say: Callable[[str], None],
-        think: Callable[[str], None],
-        max_tokens: int | None = None,
-    ) -> Usage:
+    def _body(self, instructions: str, prompt: str) -> dict[str, Any]:
         system = [{"role": "system", "content": instructions}] if instructions.strip() else []
-        body = {
-            "model": self._model,
-            "messages": [*system, {"role": "user", "content": prompt}],
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "store": False,
-        }
-        if max_tokens:  # OpenAI's newer models refuse the old name, and other servers may not know the new one
-            body["max_completion_tokens" if self._client.base_url.host == "api.openai.com" else "max_tokens"] = (
-                max_tokens
-            )
-        usage, finished = UNMEASURED, False
+        return {"model": self._model, "messages": [*system, {"role": "user", "content": prompt}]}
+
+    async def _request(self, body: dict[str, Any], request: ModelRequest) -> str:
+        async def send(extras: Extras) -> str:
+            streamed = {"stream": True, "stream_options": {"include_usage": True}} if extras.stream else {}
+            return await self._post(body | streamed | ({"store": False} if extras.store_off else {}), request)
+
         try:
-            async with self._client.stream("POST", "chat/completions", json=body) as response:
-                await _check(response)
-                async for event in httpx2.EventSource(response, max_event_size=None):
-                    if event.data == "[DONE]":
-                        finished = True
-                    elif event.data:
-                        chunk = _parsed(event.data)
-                        for choice in chunk.choices or ():
-                            finished = finished or bool(choice.finish_reason)
-                            if delta := choice.delta:
-                                think(delta.reasoning_content or delta.reasoning or "")
-                                say(delta.content or delta.refusal or "")
-                        if counted := chunk.usage:
-                            cached = (counted.prompt_tokens_details or {}).get("cached_tokens") or 0
-                            tokens = counted.prompt_tokens or 0, counted.completion_tokens or 0, cached
-                            usage = priced(chunk.model or self._model, self._url, *tokens)
+            return await self._quirks.request(self._url, Extras(store_off=may_store(self._url)), send)
         except httpx2.TimeoutException:
-            raise _Passing("it timed out.") from None
+            raise BrokenStream("It timed out.") from None
         except httpx2.RequestError:
-            raise _Passing("the connection failed or broke.") from None
-        if not finished:
-            raise _Passing("its stream ended before the answer did.")
-        return usage
+            raise BrokenStream("The connection failed or broke.") from None
+
+    async def _post(self, body: dict[str, Any], request: ModelRequest) -> str:
+        async with self._client.stream("POST", self._url, json=body) as response:
+            await _check(response)
+            reply = _Reply(request, self._model, self._url)
+            try:
+                if "text/event-stream" in response.headers["content-type"].lower():
+                    async for event in httpx2.EventSource(response, max_event_size=None):
+                        if event.data == "[DONE]":
+                            reply.has_ended = True
+                        elif event.data:
+                            reply.add(event.data)
+                else:
+                    reply.add(await response.aread())
+                    reply.has_ended = True
+                text = reply.text()
+            except Exception:
+                request.spend(reply.usage, is_whole=False)
+                raise
+        request.spend(reply.usage)
+        return text
 
 
 def _explanation(error: Any) -> str:
@@ -186,24 +199,24 @@ def _explanation(error: Any) -> str:
 
 async def _check(response: httpx2.Response) -> None:
     if response.is_success:
-        if "text/event-stream" not in response.headers.get("content-type", "").lower():
-            raise TurnFailed("The remote agent did not answer with a stream. Check that its URL is the API's base.")
+        if not any(kind in response.headers.get("content-type", "").lower() for kind in ("event-stream", "json")):
+            raise ProviderError("It did not answer with a stream. Check that its URL is the API's base.", 404)
         return
     said: Any = await anext(response.aiter_text(), "")
     with suppress(ValueError):
         said = json.loads(said)
-    why = f"it answered HTTP {response.status_code}. {_explanation(said)}".strip()
-    if response.status_code in (408, 429) or response.is_server_error:
-        raise _Passing(why, response.headers.get("retry-after", ""))
-    raise TurnFailed(f"The remote agent refused the request: {why}")
+    why = f"It answered HTTP {response.status_code}. {_explanation(said)}".strip()
+    raise ProviderError(why, max(400, response.status_code), response.headers)
 
 
-def _parsed(data: str) -> _Chunk:
+def _parsed(data: str | bytes) -> _Chunk:
     try:
         # The standard parser lets through half a surrogate pair, whose other half may open the next chunk.
         chunk = msgspec.convert(json.loads(data), _Chunk)
     except (ValueError, msgspec.ValidationError):
-        raise _Passing("its stream held something that is no chat completion chunk.") from None
+        raise EmptyReply("It sent something that is no chat completion.") from None
     if chunk.error:
-        raise _Passing(f"its stream reported an error. {_explanation(chunk.error)}")
+        code = chunk.error.get("code") if isinstance(chunk.error, dict) else None
+        why = f"Its stream reported an error. {_explanation(chunk.error)}"
+        raise ProviderError(why, code if isinstance(code, int) and 400 <= code < 600 else 500)
     return chunk

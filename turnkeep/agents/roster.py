@@ -8,6 +8,7 @@ from typing import Any
 from turnkeep.agents.adapt import adapt
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.protocol import Adapter
+from turnkeep.agents.run import Rules
 from turnkeep.core import limits
 from turnkeep.core.catalog import Entry, why_unfit
 from turnkeep.core.refusals import Misconfigured, Refused
@@ -20,9 +21,7 @@ class Registered:
     entry: Entry
     adapter: Adapter
     history: History
-    budget: Budget | None
-    time_limit: float
-    """Seconds for one stretch of a turn, between waits."""
+    rules: Rules
 
 
 def register(
@@ -39,6 +38,9 @@ def register(
     deps: Deps | None,
     budget: Budget | None,
     time_limit: timedelta,
+    stream: bool | None,
+    max_requests: int,
+    retry_for: timedelta,
 ) -> Registered:
     adapter = adapt(agent, deps=deps)
     try:
@@ -51,6 +53,19 @@ def register(
         raise Misconfigured("Only one agent can be the router.")
     if not timedelta(0) < time_limit <= timedelta(days=1):
         raise Misconfigured("time_limit= must be above zero and at most a day.")
+    if not isinstance(retry_for, timedelta) or not timedelta(0) <= retry_for <= timedelta(days=1):
+        raise Misconfigured("retry_for= takes a timedelta from zero to a day.")
+    if not isinstance(stream, bool | None):
+        raise Misconfigured("stream= takes True, False or None.")
+    if type(max_requests) is not int or max_requests < 1:
+        raise Misconfigured("max_requests= takes a whole number, 1 or more.")
+    rules = Rules(
+        budget=budget,
+        stream=stream,
+        max_requests=max_requests,
+        retry_seconds=retry_for.total_seconds(),
+        time_limit=time_limit.total_seconds(),
+    )
     why_not = why_unfit(_checked_schema(name, input_schema), flow=flow)
     entry = Entry(
         name=name,
@@ -63,7 +78,7 @@ def register(
         router=router,
         continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),
     )
-    return Registered(entry, adapter, history, budget, time_limit.total_seconds())
+    return Registered(entry, adapter, history, rules)
 
 
 def _checked_schema(name: str, schema: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

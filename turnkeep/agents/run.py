@@ -5,25 +5,29 @@ To wait, a step parks; once every step in flight is parked, the attempt is cance
 """
 
 import asyncio
-import hashlib
-import time
+import uuid
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from decimal import Decimal
+from typing import Any, NoReturn, Protocol
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from turnkeep.agents.answer import Answer, TurnFailed
-from turnkeep.core.journal import Call, Reply, Step, Wait
-from turnkeep.core.limits import TOOL_RESULT_BYTES
+from turnkeep.agents.answer import Answer
+from turnkeep.agents.deps.tracker import DepsTracker
+from turnkeep.agents.failures import TurnFailed
+from turnkeep.agents.journal import Journal, asked_again, shown
+from turnkeep.core.endings import Finish
+from turnkeep.core.journal import Call, Decision, Reply, Step, Wait, spent_on
 from turnkeep.core.stream import Event
-from turnkeep.core.text import clean, cut
 from turnkeep.core.usage import Budget, Usage
 from turnkeep.core.window import Window
+
+_SETTLE_SECONDS = 0.02
+"""Lets parallel tools that are about to start do so, and be finished before the wait."""
 
 
 class TurnContext(Struct, frozen=True, kw_only=True):
@@ -36,6 +40,17 @@ class TurnContext(Struct, frozen=True, kw_only=True):
     sender: str
     sender_is_person: bool
     data_subject: str | None = None
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """The options of `App.add` that bound a turn."""
+
+    budget: Budget | None = None
+    stream: bool | None = None
+    max_requests: int = 50
+    retry_seconds: float = 600
+    time_limit: float = 1800
+    """Seconds for one stretch of a turn, between waits."""
 
 
 class Recorder(Protocol):
@@ -51,21 +66,6 @@ class Recorder(Protocol):
     async def hand_over(self, agent: str, message: str) -> str: ...
 
 
-class ToolOutcome(NamedTuple):
-    value: bytes
-    """What the journal keeps."""
-    result: str
-    """What the execution log shows."""
-    failed: bool = False
-    finished: bool = True
-    """False for a call that broke off to wait: it is not journaled, and runs again."""
-
-
-def digest(*parts: object) -> str:
-    """A part of a step's key. A model chooses call IDs and tool names, and keys are stored in the clear."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
-
-
 @dataclass(eq=False)
 class Scope:
     """A step in flight, or the run itself."""
@@ -73,17 +73,14 @@ class Scope:
     run: "Run"
     key: str
     outer: "Scope | None" = None
+    is_tool: bool = False
     parked: bool = False
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[object] = field(default_factory=Counter)
 
-    def next_key(self, name: str) -> str:
-        """A key for the next thing of this name that happens in the scope."""
-        self.counts[name] += 1
-        return f"{self.key}:{name}:{self.counts[name]}"
-
-
-def _separator_after(text: str) -> str:
-    return "\n\n" if text.strip() else ""
+    def count(self, what: object) -> int:
+        """How often the same has happened in this scope before."""
+        self.counts[what] += 1
+        return self.counts[what] - 1
 
 
 current_scope: ContextVar[Scope] = ContextVar("turnkeep_scope")
@@ -92,140 +89,125 @@ current_scope: ContextVar[Scope] = ContextVar("turnkeep_scope")
 @dataclass(eq=False, kw_only=True)
 class Run:
     context: TurnContext
+    origin: tuple[str, str]
+    """The chat and turn in which the message was first sent. A retry's idempotency keys are those of that turn."""
     message: str
     input: Any
     """The message, or the object that the agent's input schema describes."""
     window: Window
+    rules: Rules
     recorder: Recorder
+    journal: Journal
     answer: Answer
-    steps: Mapping[str, Step] = field(default_factory=dict)
-    replies: Mapping[str, Reply] = field(default_factory=dict)
-    budget: Budget | None = None
-    usage: Usage = field(default_factory=Usage)
-    """All that the turn has spent, in earlier attempts too."""
+    accepted_message: asyncio.Future[str]
+    """The message as the agent passed it to its model, once its input guardrails have let it through."""
 
     def __post_init__(self) -> None:
-        self.waits: dict[str, Wait] = {}
-        self.all_parked = asyncio.Event()
+        self.loop = asyncio.get_running_loop()
+        orders = (step.changes.order for step in self.journal.steps.values() if step.changes)
+        self.deps = DepsTracker(max(orders, default=0))
+        self.finish: Finish = "complete"
+        self.waits: list[Wait] = []
+        self.pause: float | None = None
+        """Seconds until a provider may be tried again, if that is too long to keep a worker's slot for."""
+        self.parked: asyncio.Future[None] = self.loop.create_future()
+        self.failure: asyncio.Future[TurnFailed] = self.loop.create_future()
+        self.provider_errors: list[BaseException] = []
+        """Those that model requests raised. The same error from a tool's own HTTP call means something else."""
+        self.visited: set[str] = set()
+        """The keys of the runs and tool calls that this attempt has come to."""
+        self.restored: set[str] = set()
+        """The keys of the results whose changes to the dependencies are in place."""
+        self.overflowed = False
+        """Whether the agent's own model has refused a request for its length."""
+        self.has_replayed = False
+        """Whether the agent has come as far as a journaled reply. An error before that says nothing of the journal."""
+        self.cut_off = Usage()
+        """What requests had cost that were cancelled, and so are not journaled."""
+        self._used_decisions: set[int] = set()
         self._in_flight: set[Scope] = set()
-        self._separator = ""
-        self._limit, self._grants = self.budget, 0
+        self._limit, self._grants = self.rules.budget, 0
+        self._may_be_rejected = False
 
     @property
-    def text(self) -> str:
-        return self.answer.text
+    def usage(self) -> Usage:
+        """All that the turn has spent, in earlier attempts too."""
+        return spent_on(self.journal.steps.values()) + self.cut_off
 
-    def say(self, piece: str) -> None:
-        """Stream the next piece of the answer."""
-        if piece:
-            separator, self._separator = self._separator, ""
-            self.answer.say(separator + piece)
+    @property
+    def is_retry(self) -> bool:
+        return self.origin != (self.context.chat_id, self.context.turn_id)
 
-    def think(self, piece: str) -> None:
-        """Stream the next piece of reasoning."""
-        self.answer.think(piece)
+    def idempotency_key(self, scope: Scope) -> str:
+        former = self.journal.steps.get(f"{scope.key}/former-key")
+        chat_id, turn_id = self.origin
+        return str(uuid.uuid5(uuid.UUID(chat_id), f"{turn_id}\n{former.value.decode() if former else scope.key}"))
 
-    def rewrite(self, text: str, last_reply: str = "") -> None:
-        """Make this the answer so far: for structured output, or to take back a rejected or broken reply."""
-        if last_reply:
-            text += _separator_after(text) + last_reply
-        self.answer.replace(text)
-        self._separator = _separator_after(text)
+    def accept_message(self, message: str) -> None:
+        if not self.accepted_message.done():
+            self.accepted_message.set_result(message)
+            self.expect_reply(may_be_rejected=self._may_be_rejected)
 
-    async def model_step(
-        self, key: str, request: Callable[[], Awaitable[tuple[bytes, Usage]]], *, speaks: bool = True
-    ) -> bytes:
-        """Make a model request once. Only `request` calls `say`: a replay restores what it said.
+    def expect_reply(self, *, may_be_rejected: bool) -> None:
+        """Decide whether readers get the model's next reply as it is written."""
+        self._may_be_rejected = may_be_rejected
+        is_in_doubt = may_be_rejected or not self.accepted_message.done()
+        self.answer.held = is_in_doubt if self.rules.stream is None else not self.rules.stream
 
-        A request that does not speak, such as a nested agent's, may run beside one that does.
-        """
-        if step := self.steps.get(key):
-            if step.said:
-                self.answer.replace(self.text + step.said)
-            return step.value
-        await self._await_budget()
-        with self._step(key) as scope:
-            if speaks:
-                self.answer.catch_up()
-            await self.recorder.flush()
-            before = self.text
-            if speaks:
-                self._separator = _separator_after(before)
-            try:
-                value, usage = await request()
-            except asyncio.CancelledError:
-                if not scope.parked:  # a provider bills for a request that is cut short, and does not say how much
-                    self.usage += Usage(cost=None)
-                raise
-            except Exception:
-                if speaks:  # a retry or a fallback model may follow
-                    self.rewrite(before)
-                raise
-            self.meter(key, Step(value, self.text[len(before) :] if speaks else "", usage))
-        return value
-
-    async def plain_step(self, key: str, work: Callable[[], Awaitable[bytes]]) -> bytes:
-        """Do other work once, with no line in the log."""
-        if step := self.steps.get(key):
-            return step.value
-        with self._step(key):
-            value = await work()
-            self.recorder.journal(key, Step(value))
-        return value
-
-    def meter(self, key: str, step: Step) -> None:
-        self.usage += step.usage or Usage()
-        self.recorder.journal(key, step)
-
-    async def tool_step(self, key: str, name: str, arguments: str, call: Callable[[], Awaitable[ToolOutcome]]) -> bytes:
-        """Call a tool once, and log it. An exception is logged, not journaled."""
-        if step := self.steps.get(key):
-            return step.value
-        entry = Call(key, "tool", clean(name), cut(clean(arguments), TOOL_RESULT_BYTES))
-        with self._step(key):
-            self.answer.catch_up()
-            self.recorder.log(entry)
-            self.recorder.emit(Event("tool_call", tool=entry.name))
-            await self.recorder.flush()
-            began = time.monotonic()
-            try:
-                outcome = await call()
-            except Exception as error:
-                self._log_end(entry, began, f"{type(error).__name__}: {error}", failed=True)
-                raise
-            self._log_end(entry, began, outcome.result, failed=outcome.failed)
-            if outcome.finished:
-                self.recorder.journal(key, Step(outcome.value))
-            await self.recorder.flush()
-        return outcome.value
-
-    def _log_end(self, entry: Call, began: float, result: str, *, failed: bool) -> None:
-        result, seconds = cut(clean(result), TOOL_RESULT_BYTES), round(time.monotonic() - began, 3)
-        self.recorder.log(replace(entry, result=result, failed=failed, seconds=seconds))
-        self.recorder.emit(Event("tool_result", tool=entry.name))
+    async def fail(self, failure: TurnFailed) -> NoReturn:
+        """End the turn from anywhere. An exception would not do: SDKs and tools catch those, and go on."""
+        if not self.failure.done():
+            self.failure.set_result(failure)
+        await asyncio.Future()
+        raise failure
 
     async def wait(self, waits: Sequence[Wait]) -> list[Reply]:
         """The replies to these requests. Until all have one it does not return, and the turn waits."""
-        if unanswered := [wait for wait in waits if wait.key not in self.replies]:
-            self.waits.update((wait.key, wait) for wait in unanswered)
-            scope = current_scope.get(None)
-            while scope:
-                scope.parked, scope = True, scope.outer
-            self._check_parked_soon()
-            await asyncio.Future()
-        return [self.replies[wait.key] for wait in waits]
+        decisions = [self._decision_on(wait) for wait in waits]
+        for wait in (wait for wait, decision in zip(waits, decisions, strict=True) if not decision):
+            was_other = any(id(each) not in self._used_decisions for each in self.journal.decisions(wait.key))
+            self.waits.append(asked_again(wait) if was_other and wait.kind != "event" else wait)
+        if not all(decisions):
+            self.journal.begin()
+            await self.park()
+        return [decision.reply for decision in decisions if decision]
 
-    async def _await_budget(self) -> None:
-        while self.budget and self._limit and self._limit.is_reached(self.usage):
-            [reply] = await self.wait([Wait(f"budget:{self._grants}", "budget")])
+    def _decision_on(self, wait: Wait) -> Decision | None:
+        may_repeat = wait.kind in ("question", "event")  # a tool may ask the same again, in a loop
+        repeat = current_scope.get().count((wait.key, shown(wait))) if may_repeat else 0
+        if decision := self.journal.decision_on(wait, repeat):
+            self._used_decisions.add(id(decision))
+        return decision
+
+    async def await_budget(self) -> None:
+        while (budget := self.rules.budget) and self._limit and self._limit.is_reached(self._known_spending()):
+            wait = Wait(f"budget:{self._grants}", "budget")
+            if wait in self.waits:  # a nested agent has reached it too
+                await self.park()
+            [reply] = await self.wait([wait])
             if not reply.approved:
-                raise TurnFailed("The turn reached its budget, and more was refused.")
+                await self.fail(TurnFailed("budget_refused", "The turn reached its budget, and more was refused."))
             self._grants += 1
-            self._limit = self._limit.raised_by(reply.tokens or self.budget.tokens, reply.cost or self.budget.cost)
+            self._limit = self._limit.raised_by(reply.tokens or budget.tokens, reply.cost or budget.cost)
+
+    def _known_spending(self) -> Usage:
+        """One broken stream makes the turn's cost unknown. The budget still counts all that is known."""
+        costs = (step.usage.cost or Decimal(0) for step in self.journal.steps.values() if step.usage)
+        usage = self.usage
+        return Usage(usage.requests, usage.input_tokens, usage.output_tokens, sum(costs, Decimal(0)))
+
+    async def park(self) -> NoReturn:
+        scope = current_scope.get(None)
+        while scope:
+            self.deps.pause(scope.key)
+            scope.parked, scope = True, scope.outer
+        self.loop.call_later(_SETTLE_SECONDS, self._check_parked)
+        await asyncio.Future()
+        raise AssertionError
 
     @contextmanager
-    def _step(self, key: str) -> Iterator[Scope]:
-        scope = Scope(self, key, current_scope.get(None))
+    def step(self, key: str, *, is_tool: bool = False) -> Iterator[Scope]:
+        scope = Scope(self, key, current_scope.get(None), is_tool)
         token = current_scope.set(scope)
         self._in_flight.add(scope)
         try:
@@ -233,13 +215,15 @@ class Run:
         finally:
             current_scope.reset(token)
             self._in_flight.discard(scope)
-            if self.waits:
-                self._check_parked_soon()
-
-    def _check_parked_soon(self) -> None:
-        # The pause lets parallel tools that are about to start do so, and be finished before the wait.
-        asyncio.get_running_loop().call_later(0.02, self._check_parked)
+            if self.waits or self.pause:
+                self.loop.call_later(_SETTLE_SECONDS, self._check_parked)
 
     def _check_parked(self) -> None:
-        if all(scope.parked for scope in self._in_flight):
-            self.all_parked.set()
+        if not self.parked.done() and all(scope.parked for scope in self._in_flight):
+            self.parked.set_result(None)
+
+
+def current_run() -> Run | None:
+    """The turn that this code runs in. A sync tool's own event loop is outside it: the journal is out of reach."""
+    scope = current_scope.get(None)
+    return scope.run if scope and scope.run.loop is asyncio.get_running_loop() else None

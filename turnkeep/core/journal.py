@@ -7,17 +7,51 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnkeep.core.endings import Finish
 from turnkeep.core.usage import Usage
 
 WaitKind = Literal["approval", "question", "budget", "event"]
 
 
+DepsPath = tuple[str | int, ...]
+"""Leads to a value in an agent's dependencies: the run that they were given to, then a field or key at each level."""
+
+
+class DepsChanges(Struct, frozen=True, omit_defaults=True):
+    """What a tool call changed in the agent's dependencies."""
+
+    order: int
+    """Calls that ran side by side are restored in the order in which they finished."""
+    before: list[tuple[DepsPath, bytes]] = []
+    """Each changed place, with a hash of what it held before."""
+    values: bytes = b""
+    """What those places hold now, pickled."""
+    problem: str | None = None
+    """Set if the changes cannot be restored."""
+    unfinished: dict[str, list[DepsPath]] = {}
+    """Other calls that were still running, with the places that either may have changed."""
+
+
 class Step(Struct, frozen=True, omit_defaults=True):
-    """A finished model request or tool call, kept until its turn ends so that it never runs again."""
+    """Something that a turn has done, kept so that it is never done again.
+
+    Keys are paths. `agent/reply-2` is the third reply in the agent's own run, `agent/reply-2/call-…` a tool call that
+    this reply asked for, and `agent/reply-2/call-…/run-…` the run of another agent inside that tool.
+    """
 
     value: bytes
     said: str = ""
     usage: Usage | None = None
+    kind: Literal["reply", "failure", "start", "result", "note"] = "note"
+    """A model's `reply` or its provider's `failure`; a tool call's `start` or `result`; or a `note` of all else."""
+    thought: str = ""
+    finish: Finish = "complete"
+    has_calls: bool = False
+    seconds: float = 0
+    """For a `failure`: how much of the time for retries it used up."""
+    failed: bool = False
+    """For a `result`: the tool raised an error."""
+    changes: DepsChanges | None = None
 
 
 def spent_on(steps: Iterable[Step]) -> Usage:
@@ -25,8 +59,36 @@ def spent_on(steps: Iterable[Step]) -> Usage:
 
 
 def for_retry(steps: Mapping[str, Step]) -> dict[str, Step]:
-    """The steps of a failed turn that its retry goes on from. What they cost stays on the turn that paid it."""
-    return {key: replace(step, usage=None) for key, step in steps.items()}
+    """The steps of a failed turn that its retry goes on from. What they cost stays on the turn that paid it.
+
+    Whatever led straight to the failure is left out, or the retry would only replay its way to the same end: the
+    last replies, if no tool was called for them, and the last results, if they are errors.
+    """
+    last_request: dict[str, int] = {}
+    for key, step in steps.items():
+        if step.kind in ("reply", "failure"):
+            run, number = _reply_of(key)
+            last_request[run] = max(number, last_request.get(run, 0))
+    last_kept: dict[str, int] = {}
+    for key, step in steps.items():
+        if step.kind == "start" or step.has_calls:
+            run, number = _reply_of(key)
+            if step.kind == "start" or number < last_request[run]:
+                last_kept[run] = max(number, last_kept.get(run, 0))
+
+    def is_kept(key: str, step: Step) -> bool:
+        if step.kind == "reply" or step.failed:
+            run, number = _reply_of(key)
+            return number < last_request.get(run, 0) if step.failed else number <= last_kept.get(run, -1)
+        return step.kind != "failure"
+
+    return {key: replace(step, usage=None) for key, step in steps.items() if is_kept(key, step)}
+
+
+def _reply_of(key: str) -> tuple[str, int]:
+    """The run that a step is part of, and the number of the reply in it."""
+    run, _, rest = key.rpartition("/reply-")
+    return run, int(rest.partition("/")[0])
 
 
 class Call(Struct, frozen=True, omit_defaults=True):

@@ -9,14 +9,28 @@ from turnkeep.core.endings import ErrorCode, Finish
 
 TurnState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 ENDED = ("done", "failed", "cancelled")
+EventType = Literal[
+    "text",
+    "reasoning",
+    "rewind",
+    "rewind_reasoning",
+    "tool_call",
+    "tool_result",
+    "waiting",
+    "resumed",
+    "retrying",
+    "end",
+]
+Channel = Literal["text", "reasoning"]
+_REWINDS: dict[Channel, EventType] = {"text": "rewind", "reasoning": "rewind_reasoning"}
 
 
 class Event(Struct, omit_defaults=True):
-    type: Literal["text", "reasoning", "rewind", "tool_call", "tool_result", "waiting", "resumed", "retrying", "end"]
+    type: EventType
     text: str = ""
     """For `text` and `reasoning`: the next piece."""
     drop: int = 0
-    """For `rewind`: how many code points to take off the end of the text so far."""
+    """For `rewind` and `rewind_reasoning`: how many code points to take off the end of the text or reasoning."""
     tool: str = ""
     """For `tool_call` and `tool_result`: the tool's name."""
     seconds: float = 0
@@ -31,27 +45,27 @@ class Event(Struct, omit_defaults=True):
     """Pass it to `stream(offset=...)` to go on after this event."""
 
 
-def text_of(events: Iterable[Event]) -> str:
+def text_of(events: Iterable[Event], channel: Channel = "text") -> str:
     """The answer that a reader holds after these events."""
     pieces: list[str] = []
     for event in events:
-        if event.type == "text":
+        if event.type == channel:
             pieces.append(event.text)
-        elif event.type == "rewind":
+        elif event.type == _REWINDS[channel]:
             text = "".join(pieces)
             pieces = [text[: len(text) - event.drop]]
     return "".join(pieces)
 
 
 def reasoning_of(events: Iterable[Event]) -> str:
-    return "".join(event.text for event in events if event.type == "reasoning")
+    return text_of(events, "reasoning")
 
 
-def correction(shown: str, wanted: str) -> list[Event]:
+def correction(shown: str, wanted: str, channel: Channel = "text") -> list[Event]:
     """The events that take a reader from one text to another."""
     if wanted.startswith(shown):
         kept = len(shown)
     else:
         kept = next((at for at, (a, b) in enumerate(zip(shown, wanted, strict=False)) if a != b), len(wanted))
-    rewind = [Event("rewind", drop=len(shown) - kept)] if kept < len(shown) else []
-    return rewind + ([Event("text", wanted[kept:])] if kept < len(wanted) else [])
+    rewind = [Event(_REWINDS[channel], drop=len(shown) - kept)] if kept < len(shown) else []
+    return rewind + ([Event(channel, wanted[kept:])] if kept < len(wanted) else [])

@@ -15,6 +15,9 @@ _VISIBLE = regex.compile(r"[^\s\p{Format}\p{Default_Ignorable_Code_Point}\N{BRAI
 _GRAPHEME = regex.compile(r"\X")
 _REASONING = regex.compile(r"(?is)<(think|thinking|reasoning)>.*?(</\1>|$)|^.*?</think>")
 _LEAD_IN = regex.compile(r"(?i)^[#*\s]*(title\s*[:\uff1a][*\s]*)?")
+_REFUSAL = regex.compile(
+    r"(?i)\s*(sorry, |i(['\u2019]m| am) (sorry|unable)|i (can['\u2019]t|cannot) (help|assist|do|provide))"
+)
 _QUOTED = regex.compile(r"""^(?:"(.*?)"|[“„«「](.*?)[”“»」]|['\u2018`](.*)['\u2019`])(?=$|\W)""")
 
 
@@ -59,8 +62,12 @@ def without_reasoning(reply: str) -> str:
     return _REASONING.sub("", reply)
 
 
+def is_refusal(reply: str) -> bool:
+    return bool(_REFUSAL.match(reply))
+
+
 def from_model(reply: str) -> str | None:
-    """The title in a model's reply, or None if it holds none."""
+    """The title in a model's reply, or None if it holds none, as when the model answered the message instead."""
     lines = [line.strip() for line in without_reasoning(clean(reply[:20_000])).splitlines() if line.strip()]
     if len(lines) > 1 and lines[0].endswith(":"):
         del lines[0]
@@ -68,4 +75,5 @@ def from_model(reply: str) -> str | None:
     if quoted := _QUOTED.match(title):
         title = "".join(part or "" for part in quoted.groups())
     title = one_line(title).strip('*"“” ').removesuffix(".")
-    return opening_words(title) if title else None
+    is_title = title and len(title) <= TITLE_CHARACTERS and not is_refusal(title) and title[0] not in "{[`"
+    return opening_words(title) if is_title else None

@@ -1,31 +1,36 @@
 """Answers a turn with an openai-agents agent."""
 
+from dataclasses import replace
 from typing import Any
 
 from agents import (
     Agent,
     InputGuardrailTripwireTriggered,
     Model,
-    ModelSettings,
+    ModelBehaviorError,
+    ModelRefusalError,
     ModelTracing,
     MultiProvider,
     OutputGuardrailTripwireTriggered,
-    Runner,
+    ToolInputGuardrailTripwireTriggered,
+    ToolOutputGuardrailTripwireTriggered,
     trace,
 )
-from agents.run import get_default_agent_runner, set_default_agent_runner
 
-from turnkeep.agents.answer import TurnFailed
-from turnkeep.agents.inputs import Deps, as_json, as_text, build_deps, with_transcript
+from turnkeep.agents.answer import Draft
+from turnkeep.agents.calls import Calls
+from turnkeep.agents.failures import TurnFailed, describe, output_rejected
+from turnkeep.agents.inputs import Deps, as_json, as_text, tracked_deps, with_transcript
 from turnkeep.agents.openai_agents.mcp import Connections
-from turnkeep.agents.openai_agents.model import reply_of, text_of, unstored, usage_of
-from turnkeep.agents.openai_agents.runner import Attempt, TurnRunner, current_attempt
+from turnkeep.agents.openai_agents.model import respond, text_of
+from turnkeep.agents.openai_agents.runner import run_agent
+from turnkeep.agents.openai_agents.runs import SdkRun
+from turnkeep.agents.openai_agents.stand_ins import StandIns, accept_after_guardrails
+from turnkeep.agents.protocol import SideRequest
+from turnkeep.agents.providers.quirks import Quirks
+from turnkeep.agents.replies import ModelRequest, Replies
 from turnkeep.agents.run import Run
 from turnkeep.core.catalog import AgentKind
-from turnkeep.core.usage import Usage
-
-MAX_REQUESTS = 50
-"""As in Pydantic AI. The SDK's own 10 is meant to be raised by whoever runs the agent."""
 
 
 class OpenAIAgents:
@@ -34,45 +39,54 @@ class OpenAIAgents:
     def __init__(self, agent: Agent[Any], deps: Deps | None) -> None:
         self._agent, self._deps = agent, deps
         self.name = agent.name
-        self._provider = MultiProvider()
+        self._provider, self._quirks = MultiProvider(), Quirks()
 
     async def answer(self, run: Run) -> None:
-        if not isinstance(runner := get_default_agent_runner(), TurnRunner):
-            set_default_agent_runner(TurnRunner(runner))
-        deps = await build_deps(self._deps, run)
-        attempt = Attempt(run, self._provider, Connections())
-        token = current_attempt.set(attempt)
+        stand_in = StandIns().agent(self._agent)
+        accept_after_guardrails(stand_in, run)
+        options = {"context": await tracked_deps(self._deps, run), "run_config": {"model_provider": self._provider}}
+        sdk_run = SdkRun(Calls(Replies(run)), Connections(), self._quirks)
         try:
             with trace("turn", disabled=True):
-                given = as_text(with_transcript(run))
-                result = await Runner.run(self._agent, given, context=deps, max_turns=MAX_REQUESTS)
+                # The turn has its own limit on requests.
+                result = await run_agent(sdk_run, stand_in, as_text(with_transcript(run)), max_turns=None, **options)
         except (InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered) as tripped:
-            run.rewrite("")
-            raise TurnFailed(
-                f"The guardrail {tripped.guardrail_result.guardrail.get_name()} stopped the turn."
-            ) from None
-        finally:
-            current_attempt.reset(token)
-            await attempt.connections.release()
-        output = result.final_output
+            raise _stopped_by(tripped.guardrail_result.guardrail) from tripped
+        except (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered) as tripped:
+            raise _stopped_by(tripped.guardrail) from tripped
+        except ModelBehaviorError as error:
+            if "JSON" in str(error):
+                raise output_rejected(error) from error
+            raise
+        except ModelRefusalError as error:
+            raise TurnFailed("provider_refused", "The model refused to answer.", describe(error)) from error
+        output, draft = result.final_output, run.answer.draft
         if not isinstance(output, str | None):
-            run.rewrite(as_json(output))
-        elif output and not run.text.endswith(output):  # a tool's result is the answer
-            run.rewrite(run.text, output)
+            run.answer.replace(Draft(as_json(output), draft.reasoning))
+        elif output and not draft.text.endswith(output):  # a tool's result is the answer
+            run.answer.replace(draft.followed_by(output))
 
-    async def complete(self, instructions: str, prompt: str, max_tokens: int) -> tuple[str, Usage]:
+    async def complete(self, side: SideRequest, request: ModelRequest) -> str:
         chosen, own = self._agent.model, self._agent.model_settings
         model = chosen if isinstance(chosen, Model) else self._provider.get_model(chosen)
-        settings = ModelSettings(
-            max_tokens=max_tokens, reasoning=own.reasoning, extra_headers=own.extra_headers, extra_query=own.extra_query
+        extras = {**dict(own.extra_body or {}), **(own.extra_args or {})}  # type: ignore[call-overload]
+        limit = side.token_limit(own.max_tokens, extras, own.reasoning and "reasoning")
+        has_limit = any(name.startswith("max_") and name.endswith("_tokens") for name in extras)
+        settings = replace(
+            own, max_tokens=own.max_tokens if has_limit else limit, tool_choice=None, parallel_tool_calls=None
         )
-        request: dict[str, Any] = {
-            "system_instructions": instructions,
-            "input": prompt,
-            "model_settings": unstored(settings),
+        arguments: dict[str, Any] = {
+            "system_instructions": side.instructions,
+            "input": side.prompt,
+            "model_settings": settings,
             "tools": [],
             "handoffs": [],
             "tracing": ModelTracing.DISABLED,
         } | dict.fromkeys(("output_schema", "previous_response_id", "conversation_id", "prompt"))
-        output, usage = await reply_of(model, request, None)
-        return as_text(text_of(output)), usage_of(model, usage)
+        output = (await respond(model, arguments, request, self._quirks)).output
+        request.has_calls = any(item.type.endswith("_call") for item in output)
+        return as_text(text_of(output))
+
+
+def _stopped_by(guardrail: Any) -> TurnFailed:
+    return TurnFailed("guardrail", f"The guardrail {guardrail.get_name()} stopped the turn.")

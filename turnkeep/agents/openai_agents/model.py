@@ -1,135 +1,159 @@
-"""Makes each request of a model a step of the turn."""
+"""Streams a model's reply to the turn's readers, while the agent gets it whole, as it does alone."""
 
-import copy
-import json
-from collections.abc import AsyncIterator
 from contextlib import aclosing
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from agents import ItemHelpers, Model, ModelBehaviorError, ModelResponse, ModelSettings
-from agents import Usage as SdkUsage
-from openai.types.responses import Response, ResponseCompletedEvent, ResponseUsage
+from agents import (
+    ItemHelpers,
+    Model,
+    ModelBehaviorError,
+    ModelSettings,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+)
 
-from turnkeep.agents.endings import CUT_OFF, requiring_an_ending
-from turnkeep.agents.inputs import as_text
-from turnkeep.agents.pacing import Pace
-from turnkeep.agents.prices import UNMEASURED, priced
-from turnkeep.agents.run import Run, digest
+from turnkeep.agents.openai_agents import internals
+from turnkeep.agents.providers.chat_endings import ChatEnding, finish_of
+from turnkeep.agents.providers.faults import BrokenStream, ProviderError, cannot_stream, status_of
+from turnkeep.agents.providers.overrides import changes_only_whole_replies
+from turnkeep.agents.providers.pacing import Pace
+from turnkeep.agents.providers.prices import UNMEASURED, cache_tokens, priced
+from turnkeep.agents.providers.quirks import Extras, Quirks
+from turnkeep.agents.providers.reasoning import InlineReasoning, split_reasoning
+from turnkeep.agents.providers.storage import may_store
+from turnkeep.agents.replies import ModelRequest
 from turnkeep.core.usage import Usage
 
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
 _REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_LOCAL_CALLS = ("function_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
-_POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+_STATUS_OF_CODE = {"rate_limit_exceeded": 429, "server_error": 500, None: 500}
 
-Request = dict[str, Any]
-Reply = tuple[list[Any], SdkUsage | ResponseUsage | None]
-
-
-def unstored(settings: ModelSettings) -> ModelSettings:
-    """The settings, with the provider's own copy off and usage on, unless they say otherwise."""
-    return ModelSettings(store=False, include_usage=True).resolve(settings)
+Arguments = dict[str, Any]
+"""Those of `Model.get_response`."""
 
 
-def usage_of(model: Model, usage: SdkUsage | ResponseUsage | None) -> Usage:
-    if usage is None:
-        return UNMEASURED
-    url = getattr(getattr(model, "_client", None), "base_url", None)
-    cached = getattr(usage.input_tokens_details, "cached_tokens", None) or 0
-    name = str(getattr(model, "model", ""))
-    return priced(name, url and str(url), usage.input_tokens or 0, usage.output_tokens or 0, cached)
-
-
-async def _streamed(model: Model, request: Request, run: Run | None) -> Reply:
-    """The model's whole reply, shown to the readers of `run` as it is written."""
-    items, end, pace = [], None, Pace()
-    events: Any = model.stream_response(**request)
-    async with aclosing(events):
-        async for event in events:
-            if pace.is_due():
-                await pace.pause()
-            if run and event.type in _TEXT:
-                run.say(event.delta)
-            elif run and event.type in _REASONING:
-                run.think(event.delta)
-            elif event.type == "response.output_item.done":
-                items.append(event.item)
-            elif event.type in _ENDS:
-                end = event
-            elif event.type == "error":
-                raise ModelBehaviorError(f"The model's stream reported an error: {event.message}")
-    if end is None:
-        raise ModelBehaviorError(CUT_OFF)
-    if end.type != "response.completed":
-        raise ModelBehaviorError(f"The model did not finish: {end.response.error or end.response.incomplete_details}")
-    return end.response.output or items, end.response.usage
-
-
-async def reply_of(model: Model, request: Request, run: Run | None) -> Reply:
-    before = run.text if run else ""
-    try:
-        with requiring_an_ending():
-            output, usage = await _streamed(model, request, run)
-    except NotImplementedError:
-        response = await model.get_response(**request)
-        output, usage = response.output, response.usage
-    if run and run.text == before:  # it came in one piece
-        run.say(text_of(output))
-    return output, usage
+class Reply(NamedTuple):
+    output: list[Any]
+    usage: Any
+    response_id: str | None = None
 
 
 def text_of(output: list[Any]) -> str:
     return "".join(ItemHelpers.extract_text(item) or "" for item in output)
 
 
-@dataclass
-class Requests:
-    """The model requests of one run of the SDK, across its handoffs and approvals."""
+async def respond(model: Model, arguments: Arguments, request: ModelRequest, quirks: Quirks) -> Reply:
+    settings: ModelSettings = arguments["model_settings"]
+    url = getattr(internals.client_of(model), "base_url", None)
+    stores = isinstance(model, OpenAIResponsesModel) or may_store(url)
+    has_a_say = settings.store is not None or arguments.get("previous_response_id") or arguments.get("conversation_id")
+    wanted = Extras(not changes_only_whole_replies(model, "get_response", "stream_response"), stores and not has_a_say)
 
-    run: Run
-    key: str
-    speaks: bool
-    """False for an agent that a tool or a guardrail runs: what it says is no part of the answer."""
-    _count: int = 0
-    _call_ids: set[str] = field(default_factory=set)
+    async def send(extras: Extras) -> Reply:
+        added = ModelSettings(store=False if extras.store_off else None, include_usage=extras.stream or None)
+        exchange = _Exchange(model, url and str(url), request)
+        return await exchange.reply(arguments | {"model_settings": added.resolve(settings)}, streamed=extras.stream)
 
-    def journaled(self, model: Model) -> Model:
-        async def get_response(*args: Any, **named: Any) -> ModelResponse:
-            return await self._step(model, dict(zip(_POSITIONAL, args, strict=False), **named))
+    return await quirks.request((type(model), str(url), str(getattr(model, "model", ""))), wanted, send)
 
-        async def stream_response(*args: Any, **named: Any) -> AsyncIterator[ResponseCompletedEvent]:
-            reply = await get_response(*args, **named)
-            response = Response.model_construct(id="", output=reply.output, usage=reply.usage)
-            yield ResponseCompletedEvent(type="response.completed", response=response, sequence_number=0)
 
-        # A copy keeps the class, from which the SDK learns the model's defaults and how to retry.
-        stand_in = copy.copy(model)
-        vars(stand_in).update(get_response=get_response, stream_response=stream_response)
-        return stand_in
+class _Exchange:
+    def __init__(self, model: Model, url: str | None, request: ModelRequest) -> None:
+        self._url, self._request, self._ending = url, request, ChatEnding()
+        self._is_chat = not isinstance(model, OpenAIResponsesModel)
+        client = internals.client_of(model) if isinstance(model, OpenAIChatCompletionsModel) else None
+        self._model = internals.with_client(model, self._ending.watching(client)) if client else model
+        self._has_begun = self._has_spoken = False
+        self._usage: Any = None
+        self._cut_by: str | None = None
 
-    async def _step(self, model: Model, request: Request) -> ModelResponse:
-        key = f"{self.key}:model:{self._count}"
+    async def reply(self, arguments: Arguments, *, streamed: bool) -> Reply:
+        request = self._request
+        try:
+            reply = await (self._streamed(arguments) if streamed else self._whole(arguments))
+            finish = self._ending.finish()
+        except Exception as error:
+            if self._has_begun and not (cannot_stream(error) or (status_of(error) and not self._has_spoken)):
+                request.spend(self._spent(), is_whole=False)
+            if isinstance(error, ModelBehaviorError) and "ended before" in str(error):
+                raise BrokenStream from error
+            raise
+        request.spend(usage := self._spent())
+        limit = arguments["model_settings"].max_tokens
+        if not self._ending.was_seen and self._is_chat and limit and usage.output_tokens >= limit:
+            self._cut_by = "length"  # LiteLLM's model and others of the kind give no finish reason
+        request.finish = finish_of(self._cut_by) if self._cut_by else finish
+        self._take_out_reasoning(reply.output)
+        return reply
 
-        async def ask() -> tuple[bytes, Usage]:
-            output, usage = await reply_of(model, request, self.run if self.speaks else None)
-            items = [item.model_dump(exclude_unset=True, by_alias=True, warnings=False) for item in output]
-            counts = {name: getattr(usage, name, 0) for name in ("input_tokens", "output_tokens", "total_tokens")}
-            return as_text({"output": items, "usage": counts}).encode(), usage_of(model, usage)
+    def _spent(self) -> Usage:
+        if (usage := self._usage) is None:
+            return UNMEASURED
+        counts = usage.input_tokens or 0, usage.output_tokens or 0, *cache_tokens(usage.input_tokens_details)
+        return priced(str(getattr(self._model, "model", "")), self._url, *counts)
 
-        request["model_settings"] = unstored(request["model_settings"])
-        kept = json.loads(await self.run.model_step(key, ask, speaks=self.speaks))
-        self._count += 1
-        self._make_call_ids_unique(key, kept["output"])
-        output = Response.construct(output=kept["output"]).output
-        return ModelResponse(output=output, usage=SdkUsage(requests=1, **kept["usage"]), response_id=None)
+    async def _whole(self, arguments: Arguments) -> Reply:
+        response = await self._model.get_response(**arguments)
+        self._has_begun, self._usage = True, response.usage
+        if any(getattr(item, "status", None) == "incomplete" for item in response.output):
+            self._cut_by = "length"
+        for item in response.output:
+            for part in (*item.summary, *(item.content or ())) if item.type == "reasoning" else ():
+                self._request.think(part.text)
+        return Reply(response.output, response.usage, response.response_id)
 
-    def _make_call_ids_unique(self, key: str, items: list[dict[str, Any]]) -> None:
-        """A call's ID names its step and its approval, but providers reuse IDs, and nested runs share them."""
-        hosted = {item.get("call_id") for item in items if item["type"].endswith("_output")}
-        for index, item in enumerate(items):
-            if item["type"] in _LOCAL_CALLS and item.get("call_id", "") not in hosted:
-                if not self.speaks or not item.get("call_id") or item["call_id"] in self._call_ids:
-                    item["call_id"] = f"call_{digest(key, index)}"
-                self._call_ids.add(item["call_id"])
+    async def _streamed(self, arguments: Arguments) -> Reply:
+        items, end, pace = [], None, Pace()
+        splitter = InlineReasoning(self._request.say, self._request.think)
+        events: Any = self._model.stream_response(**arguments)
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    self._has_begun = True
+                    if pace.is_due():
+                        await pace.pause()
+                    if event.type in _TEXT:
+                        self._has_spoken = True
+                        splitter.add(event.delta)
+                    elif event.type in _REASONING:
+                        self._request.think(event.delta)
+                    elif event.type == "response.output_item.done":
+                        items.append(event.item)
+                    elif event.type in _ENDS:
+                        end, self._usage = event, event.response.usage
+                    elif event.type == "error":
+                        raise _reported(event)
+        except ModelBehaviorError:
+            if end is None:  # else the SDK objects to an ending that is judged below
+                raise
+        splitter.close()
+        if end is None:
+            raise BrokenStream
+        response, output = end.response, end.response.output or items
+        if end.type == "response.failed":
+            raise _reported(response.error)
+        if end.type == "response.incomplete":
+            self._cut_by = getattr(response.incomplete_details, "reason", None) or "length"
+            if not text_of(output):
+                self._has_spoken = True
+                raise ModelBehaviorError(f"The model's reply was cut before it had any text: {self._cut_by}.")
+        return Reply(output, response.usage, None if self._is_chat else response.id)
+
+    def _take_out_reasoning(self, output: list[Any]) -> None:
+        """Neither the agent's output nor its next request should hold it."""
+        reasoning = ""
+        first = next((part for item in output if item.type == "message" for part in item.content), None)
+        if first is not None and first.type == "output_text":
+            reasoning, first.text = split_reasoning(first.text)
+        if not self._has_spoken:  # it came in one piece
+            self._request.think(reasoning)
+            self._request.say(text_of(output))
+        self._request.correct(text_of(output), reasoning)
+
+
+def _reported(error: Any) -> ProviderError:
+    code = getattr(error, "code", None)
+    return ProviderError(
+        f"The model reported an error: {code}. {getattr(error, 'message', '')}", _STATUS_OF_CODE.get(code, 400)
+    )

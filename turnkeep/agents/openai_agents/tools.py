@@ -1,32 +1,46 @@
-"""Makes each call of a function tool a step of the turn."""
+"""Makes each call of a function tool a step of the turn, and journals what its approval policy said."""
 
 import copy
+import inspect
 import json
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from agents import (
     FunctionTool,
     RunContextWrapper,
-    RunResultStreaming,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+    function_tool,
 )
-from agents.tool import (
-    _DEFAULT_FAILURE_HANDLED_ATTR,
-    ValidToolOutputPydanticModels,
-    _invoke_function_tool_with_metadata,
-)
+from agents.tool import default_tool_timeout_error_message, invoke_function_tool
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
 from pydantic_core import to_jsonable_python
 
+from turnkeep.agents.calls import ToolCall, ToolOutcome, denial
 from turnkeep.agents.inputs import as_text
-from turnkeep.agents.run import Run, ToolOutcome, digest
+from turnkeep.agents.openai_agents import internals
+from turnkeep.agents.openai_agents.runs import current_sdk_run
+from turnkeep.core.journal import Step
 from turnkeep.core.limits import TOOL_RESULT_BYTES
-from turnkeep.core.text import cut
+from turnkeep.core.text import CUT_MARK, cut
 
-streamed_runs: ContextVar[list[RunResultStreaming]] = ContextVar("turnkeep_streamed_runs")
-"""The streamed runs that the current tool call began. One that is interrupted ends the call early."""
+DENIED = "Tool execution was not approved."
+
+_TYPED_PARTS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
+_FILE_FIELDS = {"image_url", "file_data", "file_url", "file_id"}
+
+Work = Callable[[], Awaitable[tuple[Any, str | None]]]
+"""Calls a tool, and gives its output and, if that is only the SDK's word of a failure, what went wrong."""
+
+
+async def resolved(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
 
 
 def _is_json(value: Any) -> bool:
@@ -37,65 +51,119 @@ def _is_json(value: Any) -> bool:
     return value is None or type(value) in (str, int, float, bool)
 
 
-def _storable(output: Any, *, typed: bool) -> Any:
-    """JSON data that the SDK shows the model just as it would show the output."""
+def _is_file(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("image", "file") and bool(_FILE_FIELDS & part.keys())
+
+
+def _storable(output: Any, *, typed: bool) -> tuple[Any, str]:
+    """JSON data that the SDK shows the model just as it would show the output, and the text for the log."""
     parts = output if isinstance(output, list | tuple) else [output]
-    if typed or any(isinstance(part, ValidToolOutputPydanticModels) for part in parts):
-        return to_jsonable_python(output, by_alias=True, fallback=str)
-    return output if _is_json(output) else str(output)
+    if typed or any(isinstance(part, _TYPED_PARTS) for part in parts):
+        kept = to_jsonable_python(output, by_alias=True, fallback=str)
+    else:
+        kept = output if _is_json(output) else str(output)
+    parts = kept if isinstance(kept, list) else [kept]
+    if files := [part for part in parts if _is_file(part)]:  # the limit is for text
+        whole = " ".join(f"[{part['type']}]" if _is_file(part) else as_text(part) for part in parts)
+    else:
+        whole = as_text(kept)
+    if (shown := cut(whole, TOOL_RESULT_BYTES)) is not whole:
+        kept = [{"type": "text", "text": shown}, *files] if files else shown
+    return kept, shown
 
 
-async def step(
-    run: Run,
-    call_id: object,
-    name: str,
-    arguments: str,
-    call: Callable[[], Awaitable[tuple[Any, bool]]],
-    *,
-    typed: bool,
-) -> tuple[Any, bool]:
-    """Make a call once. It gives the output, and whether that is the SDK's own word of a failure."""
-    fresh: list[Any] = []
+async def call_once(call: ToolCall, work: Work, *, typed: bool) -> tuple[Any, bool]:
+    """The call's output, and whether it failed."""
+    calls, fresh = current_sdk_run.get().calls, []
+    if reply := calls.denied(call):  # the last guard, for a run that the SDK cannot interrupt
+        return denial(reply) or DENIED, True
 
     async def once() -> ToolOutcome:
-        nested: list[RunResultStreaming] = []
-        token = streamed_runs.set(nested)
-        try:
-            output, failed = await call()
-        finally:
-            streamed_runs.reset(token)
-        kept = _storable(output, typed=typed)
-        whole = as_text(kept)
-        if (shown := cut(whole, TOOL_RESULT_BYTES)) is not whole:
-            kept = shown
-        value = as_text([kept, failed])
-        if shown is whole and json.loads(value)[0] == kept:  # guardrails and hooks may expect the object itself
+        output, error = await work()
+        kept, shown = _storable(output, typed=typed)
+        value = as_text([kept, error is not None])
+        if not shown.endswith(CUT_MARK) and json.loads(value)[0] == kept:  # hooks may expect the object itself
             fresh.append(output)
-        return ToolOutcome(value.encode(), shown, failed, finished=not any(each.interruptions for each in nested))
+        return ToolOutcome(value.encode(), error or shown, error is not None)
 
-    output, failed = json.loads(await run.tool_step(f"tool:{digest(call_id)}", name, arguments, once))
+    output, failed = json.loads(await calls.call(call, once))
     return fresh[0] if fresh else output, failed
 
 
-def journaled(run: Run, tool: FunctionTool) -> FunctionTool:
-    async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-        async def call() -> tuple[Any, bool]:
-            result = await _invoke_function_tool_with_metadata(function_tool=tool, context=context, arguments=arguments)
-            return result.output, result.is_sdk_generated_error
+async def needs_approval(call: ToolCall, policy: Callable[[], Any]) -> bool:
+    sdk_run = current_sdk_run.get()
+    needed = sdk_run.calls.needed_approval(call)
+    needed = bool(await resolved(policy())) if needed is None else needed
+    if needed and sdk_run.is_streamed:
+        await sdk_run.calls.decide([call])
+        return False
+    return needed
 
-        typed = tool.output_json_schema is not None
-        output, failed = await step(run, context.tool_call_id, tool.name, arguments, call, typed=typed)
-        setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, failed)  # a failure need not fit the output schema
+
+@function_tool
+async def _failing() -> str:
+    """Leaves the SDK's own mark of a failure on a context: what a failed call says need not fit its output schema."""
+    raise RuntimeError
+
+
+def journaled(tool: FunctionTool) -> FunctionTool:
+    async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+        sdk_run, call_id = current_sdk_run.get(), context.tool_call_id
+
+        async def on_timeout(context: RunContextWrapper[Any], error: Exception) -> Any:
+            sdk_run.tool_errors[call_id] = str(error)
+            if tool.timeout_error_function:
+                return await resolved(tool.timeout_error_function(context, error))
+            return default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds or 0)
+
+        async def work() -> tuple[Any, str | None]:
+            timed = tool
+            if tool.timeout_seconds is not None:
+                timed = copy.copy(tool)
+                timed.timeout_error_function = on_timeout
+            output = await invoke_function_tool(function_tool=timed, context=context, arguments=arguments)
+            return output, sdk_run.tool_errors.pop(call_id, None)
+
+        typed = getattr(tool, "output_json_schema", None) is not None
+        output, failed = await call_once(sdk_run.calls.identify(call_id, tool.name, arguments), work, typed=typed)
+        if failed and typed:
+            await _failing.on_invoke_tool(context, "{}")
         return output
 
-    async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
-        # The SDK trusts a policy only with arguments that validation leaves alone, which the original tool knows.
-        decision = await evaluate_function_tool_approval(tool, context, json.dumps(arguments), call_id)
-        return decision.outcome == "require_approval"
+    async def policy(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
+        def ask_the_tool() -> Any:
+            if not callable(tool.needs_approval):
+                return tool.needs_approval
+            return internals.validation_changes(tool, call.arguments) or tool.needs_approval(
+                context, arguments, call_id
+            )
+
+        call = current_sdk_run.get().calls.identify(call_id, tool.name, json.dumps(arguments))
+        return await needs_approval(call, ask_the_tool)
 
     stand_in = copy.copy(tool)
     stand_in.on_invoke_tool = invoke
     stand_in.timeout_seconds = None  # it applies inside the step, so that a call that timed out is journaled too
-    if callable(tool.needs_approval):
-        stand_in.needs_approval = needs_approval
+    if tool.needs_approval is not False or current_sdk_run.get().calls.has_decisions:
+        stand_in.needs_approval = policy
+    if tool.tool_input_guardrails:
+        stand_in.tool_input_guardrails = list(map(_journaled_guardrail, tool.tool_input_guardrails))
     return stand_in
+
+
+def _journaled_guardrail(guardrail: ToolInputGuardrail[Any]) -> ToolInputGuardrail[Any]:
+    """Asked again, it might reject a finished call for what that very call did, or let a rejected one through."""
+
+    async def check(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        calls, context = current_sdk_run.get().calls, data.context
+        call = calls.identify(context.tool_call_id, context.tool_name, context.tool_arguments)
+        if calls.is_finished(call):
+            return ToolGuardrailFunctionOutput.allow()
+        if rejection := calls.run.journal.steps.get(key := f"{call.key}/rejection"):
+            return ToolGuardrailFunctionOutput.reject_content(rejection.value.decode())
+        verdict: ToolGuardrailFunctionOutput = await resolved(guardrail.guardrail_function(data))
+        if verdict.behavior["type"] == "reject_content":
+            calls.run.journal.add(key, Step(as_text(verdict.behavior["message"]).encode()))
+        return verdict
+
+    return replace(guardrail, guardrail_function=check, name=guardrail.get_name())

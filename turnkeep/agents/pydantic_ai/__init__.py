@@ -1,1 +1,1 @@
-"""Pydantic AI agents, journaled through its interface for durable engines."""
+"""Pydantic AI agents, journaled through capabilities that each run is given."""

@@ -1,0 +1,191 @@
+"""One attempt at a claimed turn: it runs the agent for as long as the turn is its own, and stores what came of it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnkeep.activities import side_requests
+from turnkeep.activities.recorder import StoreRecorder, persistently
+from turnkeep.agents import format_1
+from turnkeep.agents.answer import Answer, Draft
+from turnkeep.agents.attempt import Outcome, Paused, Waiting, attempt
+from turnkeep.agents.fitting import Fitting
+from turnkeep.agents.journal import Journal
+from turnkeep.agents.replies import OWN_RUN
+from turnkeep.agents.roster import Registered
+from turnkeep.agents.run import Run, TurnContext
+from turnkeep.core.catalog import input_for
+from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.refusals import Refused, Unavailable
+from turnkeep.core.stream import Event, reasoning_of, text_of
+from turnkeep.core.window import History, Window, window
+from turnkeep.core.wire import Snapshot
+from turnkeep.ops.metrics import Stretch
+from turnkeep.store import attempts
+from turnkeep.store.attempts import Claim
+from turnkeep.store.database import Store
+from turnkeep.store.wakeups import Watch
+
+logger = logging.getLogger("turnkeep")
+
+_TITLE_GRACE_SECONDS = 1
+
+OnError = Callable[[TurnContext, BaseException], None]
+
+
+@dataclass
+class Shared:
+    """What all of a worker's attempts share."""
+
+    store: Store
+    on_error: OnError
+    fitting: Fitting = field(default_factory=Fitting)
+    title_requests: set[asyncio.Task[None]] = field(default_factory=set)
+    """They may outlast their turns."""
+
+
+class Attempt:
+    def __init__(self, shared: Shared, claim: Claim, agent: Registered, recorder: StoreRecorder) -> None:
+        self._shared, self._store, self._claim, self._agent = shared, shared.store, claim, agent
+        self._recorder, self._summary = recorder, claim.summary
+        kind = format_1.kind_of(claim.steps) or agent.adapter.kind
+        self._journal = Journal(kind, claim.steps, claim.decisions, recorder.journal)
+        format_1.upgrade(self._journal, claim.decisions)
+        self._accepted_message: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._chat = claim.chat.id, claim.turn.agent, claim.message
+        chosen = shared.fitting.window(*self._chat, agent.history, self._window)
+        self._run = self._new_run(chosen, Draft(text_of(claim.events), reasoning_of(claim.events)))
+
+    def _window(self, history: History) -> Window:
+        claim, summary = self._claim, self._summary
+        pairs = [pair for pair in claim.pairs if not summary or pair.number > summary.through]
+        return window(history, pairs, claim.earlier, claim.pins, summary)
+
+    def _new_run(self, chosen: Window, shown: Draft) -> Run:
+        claim = self._claim
+        context = TurnContext(
+            tenant=claim.tenant.name,
+            chat_id=claim.chat.id,
+            turn_id=claim.turn.id,
+            agent=claim.turn.agent,
+            sender=claim.turn.sender,
+            sender_is_person=bool(claim.turn.sender_is_person),
+            data_subject=claim.subject,
+        )
+        return Run(
+            context=context,
+            origin=claim.origin,
+            message=claim.message,
+            input=claim.message,
+            window=chosen,
+            rules=self._agent.rules,
+            recorder=self._recorder,
+            journal=self._journal,
+            answer=Answer(self._recorder.emit, shown),
+            accepted_message=self._accepted_message,
+        )
+
+    async def run(self, watch: Watch) -> Snapshot | Paused:
+        if self._claim.events and self._claim.events[-1].type == "waiting":
+            self._recorder.emit(Event("resumed"))
+        title = self._start_title()
+        try:
+            with Stretch(self._claim.turn.agent) as stretch:
+                outcome = await self._supervise(watch)
+                stretch.ends(outcome.state if isinstance(outcome, Ending) else "waiting", self._run.usage)
+            if self._accepted_message.done():
+                self._recorder.has_spoken.set()
+                if title and isinstance(outcome, Ending):
+                    await asyncio.wait([title], timeout=_TITLE_GRACE_SECONDS)
+            return await self._store_outcome(outcome)
+        finally:
+            self._recorder.abandon()
+            if title and not (self._recorder.has_spoken.is_set() and self._accepted_message.done()):
+                title.cancel()
+
+    def _start_title(self) -> asyncio.Task[None] | None:
+        claim, chat = self._claim, self._claim.chat
+        is_first_turn = claim.turn.number == chat.fork_after + 1 and claim.is_first_attempt and not chat.trigger
+        if not (is_first_turn and claim.tenant.titles == "model" and chat.title_source == "opening"):
+            return None
+        task = asyncio.create_task(
+            side_requests.generate_title(self._store, claim, self._agent.adapter, self._run, self._recorder.has_spoken)
+        )
+        self._shared.title_requests.add(task)
+        task.add_done_callback(self._shared.title_requests.discard)
+        return task
+
+    async def _supervise(self, watch: Watch) -> Outcome:
+        """Raises if the turn is no longer this attempt's."""
+        answering, lost = asyncio.create_task(self._answer()), asyncio.create_task(self._until_lost(watch))
+        racing: list[asyncio.Future[Any]] = [answering, lost, self._recorder.broken]
+        try:
+            done, _ = await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            lost.cancel()
+            if answering.cancel():
+                await asyncio.wait([answering])
+        if self._recorder.broken in done:
+            raise self._recorder.broken.result()
+        if lost in done:
+            lost.result()
+        return answering.result()
+
+    async def _until_lost(self, watch: Watch) -> None:
+        while True:
+            await watch.changed()
+            with suppress(Unavailable):
+                await self._store.read(attempts.check, self._claim)
+
+    async def _answer(self) -> Outcome:
+        agent, fitting = self._agent, self._shared.fitting
+        try:
+            given = input_for(agent.entry, self._claim.message)
+        except Refused as unfit:  # a deploy has changed the schema since the turn was admitted
+            return Ending("failed", usage=self._run.usage, failure=Failure("agent_changed", str(unfit)))
+        if self._run.window.to_summarize and self._claim.is_first_attempt:
+            await self._summarize()
+        errors: list[BaseException] = []
+        while True:
+            run = self._run
+            run.input = given
+            outcome = await attempt(agent.adapter, run, errors.append)
+            failure = outcome.failure if isinstance(outcome, Ending) else None
+            if not (
+                failure and run.overflowed and (smaller := fitting.smaller(run.window, agent.history, self._window))
+            ):
+                break
+            if not self._journal.children(OWN_RUN):  # else this turn's own tool results may be what is too long
+                fitting.remember(*self._chat, smaller)
+            self._run = self._new_run(smaller, run.answer.draft)
+        if failure:
+            kind = type(errors[-1]).__name__
+            logger.warning(
+                "Turn %d of chat %s failed: %s, %s", self._claim.turn.number, run.context.chat_id, failure.code, kind
+            )
+            self._shared.on_error(run.context, errors[-1])
+        return outcome
+
+    async def _summarize(self) -> None:
+        agent, run = self._agent, self._run
+        if summary := await side_requests.summarize(self._store, self._claim, agent.adapter, agent.history, run):
+            self._summary = summary
+            run.window = self._shared.fitting.window(*self._chat, agent.history, self._window)
+
+    async def _store_outcome(self, outcome: Outcome) -> Snapshot | Paused:
+        if isinstance(outcome, Waiting):
+            self._recorder.emit(Event("waiting"))
+        progress, store, claim, usage = await self._recorder.close(), self._store, self._claim, self._run.usage
+        if self._recorder.broken.done():
+            raise self._recorder.broken.result()
+        match outcome:
+            case Waiting(waits):
+                return await persistently(lambda: store.write(attempts.suspend, claim, progress, waits, usage))
+            case Paused():
+                await persistently(lambda: store.write(attempts.pause, claim, progress, usage))
+                return outcome
+            case Ending():
+                return await persistently(lambda: store.write(attempts.finish, claim, progress, outcome))

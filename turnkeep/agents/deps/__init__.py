@@ -1,0 +1,1 @@
+"""Restores what finished tools changed in an agent's dependencies: Pydantic AI's `deps`, openai-agents' `context`."""

@@ -1,0 +1,1 @@
+"""What model providers send, refuse and charge, whichever SDK speaks to them."""
