@@ -28,6 +28,11 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
+def _pydantic_keys(run_step: int, call_id: str, tool: str) -> tuple[str, str]:
+    """How the keys of a call's steps began, and those of its requests."""
+    return f":tool:{_digest(run_step, call_id, tool)}:", f":deferred:{_digest(run_step, None, call_id, tool)}:"
+
+
 def kind_of(steps: Mapping[str, Step]) -> AgentKind | None:
     """The kind of agent that wrote a journal of format 1, if this is one and that can be told."""
     return "pydantic_ai" if "model:0" in steps else "openai_agents" if any(map(_FIRST_REPLY.fullmatch, steps)) else None
@@ -75,16 +80,15 @@ class _Upgrade:
             for part in (part for part in response["parts"] if part["part_kind"] == "tool-call"):
                 call = self._call(reply, part["tool_name"], as_text(part["args"] or {}), repeats)
                 # The run's step is behind the count of replies if a hook had one of them made again.
-                digests = [_digest(step, part["tool_call_id"], call.name) for step in range(number + 1, 0, -1)]
-                name = next((each for each in digests if self._knows(each)), digests[0])
-                first = self._old.get(f":tool:{name}:1")
+                keys = [_pydantic_keys(step, part["tool_call_id"], call.name) for step in range(number + 1, 0, -1)]
+                tool, request = next((each for each in keys if self._knows(*each)), keys[0])
+                first = self._old.get(f"{tool}1")
                 if asked := bool(first and json.loads(first.value)["kind"] == "approval_required"):
-                    self._put(call.asked_key, self._old[f":tool:{name}:1"])
-                self._tool(call, f":tool:{name}:{1 + asked}", f":deferred:{name}:")
+                    self._put(call.asked_key, self._old[f"{tool}1"])
+                self._tool(call, f"{tool}{1 + asked}", request)
 
-    def _knows(self, name: str) -> bool:
-        is_step = f":tool:{name}:1" in self._old
-        return is_step or any(name in decision.asked.key for decision in self._decisions)
+    def _knows(self, tool: str, request: str) -> bool:
+        return f"{tool}1" in self._old or any(each.asked.key.startswith(request) for each in self._decisions)
 
     def _agents_runs(self, old_scope: str, scope: str) -> None:
         """At the top, the agent's own run is the one that spoke or called tools. Any others are guardrails'."""
