@@ -36,7 +36,7 @@ async def test_no_content_is_plain_in_temporal_the_database_or_a_log(new_setting
         assert MARKER in (await waiting.result()).answer
         await olga.chat(chat.id).read(reason=f"{MARKER} reason")
         await answer(chat.fork(MARKER))
-        assert MARKER in (await (await kim.start("clumsy", "Go")).result()).error
+        assert MARKER in (await (await olga.start("clumsy", "Go")).result()).error_detail
         await kim.list()
 
         async def histories():

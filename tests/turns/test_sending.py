@@ -114,11 +114,13 @@ async def test_later_turns_keep_the_subject_and_may_name_no_other(kim):
             await target.send("Other", data_subject="c-8")
 
 
-async def test_a_failed_turn_says_why_is_not_carried_and_can_be_retried(system, kim):
+async def test_a_failed_turn_says_why_is_not_carried_and_can_be_retried(system, acme, kim):
     text = unique("text")
     chat = await said(kim, "say Fine")
     failed = await (await chat.send("fail no luck")).result()
-    assert (failed.state, failed.answer, failed.error) == ("failed", None, "ValueError: no luck")
+    assert (failed.state, failed.answer, failed.error_code) == ("failed", None, "agent_error")
+    seen = await acme.as_person("olga").chat(chat.id).turn(failed.id, reason="Ticket 1").result()
+    assert seen.error_detail == "ValueError: no luck"
     again = await (await chat.retry()).result()
     assert (again.number, again.message) == (3, "fail no luck")
     await answer(chat.send(text))

@@ -14,6 +14,7 @@ from turnkeep.agents.replies import Replies
 from turnkeep.agents.run import Run, Scope, current_scope
 from turnkeep.core.endings import Ending
 from turnkeep.core.journal import Wait
+from turnkeep.core.refusals import Refused
 
 _UNWIND_SECONDS = 5
 
@@ -64,9 +65,11 @@ async def _answer(adapter: Adapter, run: Run) -> BaseException | None:
         if run.journal.kind != adapter.kind:
             raise agent_changed(f"It was of the kind {run.journal.kind}, and is now of the kind {adapter.kind}.")
         await adapter.answer(run)
-        if skipped := Replies(run).skipped_calls():
+        replies = Replies(run)
+        if skipped := replies.skipped_calls():
             raise agent_changed(f"It ended without the finished call of {skipped[0]}.")
         await renew_hand_over(run)
+        replies.note_done()
         run.answer.close()
     except (Exception, SystemExit) as error:
         return error
@@ -98,6 +101,8 @@ def _explained(run: Run, error: BaseException) -> TurnFailed:
     chain = list(causes(error))
     if own := next((each for each in chain if isinstance(each, TurnFailed)), None):
         return own
+    if isinstance(error, Refused):  # as from `hand_over`. A refusal's sentence holds no content
+        return TurnFailed("agent_error", str(error))
     from_provider = next((each for each in chain if any(each is known for known in run.provider_errors)), None)
     if from_provider and (failure := failure_of(from_provider)):
         return failure

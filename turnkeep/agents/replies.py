@@ -183,6 +183,11 @@ class Replies:
         with run.step(key):
             await asyncio.sleep(pause)
 
+    def note_done(self) -> None:
+        """A retry keeps the whole of a run that came to its end. Only a retry's own run can have a later one."""
+        if (self.run.is_retry or not self.speaks) and f"{self.key}/done" not in self.run.journal.steps:
+            self.run.journal.add(f"{self.key}/done", Step(b""))
+
     async def check_followed(self) -> None:
         """Fail the turn if the agent has passed over a finished tool call: its model would ask for it again."""
         if self.count and (skipped := self.skipped_calls(self.count - 1)):

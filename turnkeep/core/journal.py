@@ -79,7 +79,8 @@ def for_retry(steps: Mapping[str, Step]) -> dict[str, Step]:
     def is_kept(key: str, step: Step) -> bool:
         if step.kind == "reply" or step.failed:
             run, number = _reply_of(key)
-            return number < last_request.get(run, 0) if step.failed else number <= last_kept.get(run, -1)
+            is_earlier = number < last_request.get(run, 0) if step.failed else number <= last_kept.get(run, -1)
+            return is_earlier or f"{run}/done" in steps
         return step.kind != "failure"
 
     return {key: replace(step, usage=None) for key, step in steps.items() if is_kept(key, step)}

@@ -97,7 +97,9 @@ class _NestedRunner:
             result: RunResult = await self._runner.run(starting_agent, input, **options)
             return result
         sdk_run = _nested(run, starting_agent, input, options, is_streamed=False)
-        return await run_agent(sdk_run, StandIns().agent(starting_agent), input, **options)
+        result = await run_agent(sdk_run, StandIns().agent(starting_agent), input, **options)
+        sdk_run.calls.replies.note_done()
+        return result
 
     def run_streamed(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResultStreaming:
         start: Callable[..., RunResultStreaming] = self._runner.run_streamed
