@@ -17,12 +17,17 @@ from turnkeep.local.folder import dev_folder
 from turnkeep.local.processes import free_port
 
 OWN_APP = """
+import sys
+
 from turnkeep.worker import App
 
 async def shout(text):
+    if text.endswith("break"):
+        raise RuntimeError("no voice left")
     yield text.upper()
 
 app = App()
+app.on_error = lambda turn, error: print("Reported", file=sys.stderr)
 app.add(shout, name="shout")
 """
 
@@ -38,7 +43,7 @@ async def dev(cli, stop_signal):
     process = await cli.spawn("dev", "own:app", "--port", str(port), "--ui-port", "0")
     try:
         await process.stdout.readuntil(b"Ready.")
-        yield
+        yield process
     finally:
         process.send_signal(stop_signal)
         _, errors = await process.communicate()
@@ -47,7 +52,7 @@ async def dev(cli, stop_signal):
     assert not is_listening(port)
 
 
-async def test_dev_keeps_its_chats_across_restarts_and_leaves_no_server(bare, tmp_path):
+async def test_dev_keeps_its_chats_across_restarts_prints_tracebacks_and_leaves_no_server(bare, tmp_path):
     (tmp_path / "own.py").write_text(OWN_APP)
     subprocess.run(["git", "init", "-q"], check=True)
     async with dev(bare, signal.SIGINT):
@@ -55,11 +60,16 @@ async def test_dev_keeps_its_chats_across_restarts_and_leaves_no_server(bare, tm
     assert (tmp_path / ".turnkeep/root.key").stat().st_mode & 0o777 == 0o600
     assert b".turnkeep" not in subprocess.check_output(["git", "status", "--short"])
 
-    async with dev(bare, signal.SIGTERM):
+    async with dev(bare, signal.SIGTERM) as process:
         answer = await bare.ok("conversation", "send", chat, "again", "--as", "kim")
         assert "HELLO" in answer
         assert "AGAIN" in answer
         assert chat in await bare.ok("conversation", "mine", "--as", "kim")
+
+        failed = await bare.run("conversation", "start", "shout", "break", "--as", "kim")
+        assert failed.exit_code == 4 and "no voice" not in failed.output
+        printed = (await process.stderr.readuntil(b"Reported")).decode()
+        assert 'own.py", line 8, in shout' in printed and "RuntimeError: no voice left" in printed
 
 
 def test_the_dev_folder_serves_one_server_and_never_replaces_a_lost_key(tmp_path):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import traceback
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -13,15 +14,17 @@ import typer
 
 from turnkeep.cli.command import command
 from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, dev_server, has_http_extra, ui_arguments
-from turnkeep.cli.output import Output
+from turnkeep.cli.output import Output, indented
 from turnkeep.cli.worker import DEMO_APP, AppName, load_app
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.local.processes import LOOPBACK, free_port
 
 if TYPE_CHECKING:
+    from turnkeep import TurnContext
     from turnkeep.client.chats import Chats, Tenant
     from turnkeep.local.folder import DevFolder
     from turnkeep.local.temporal import TemporalServer
+    from turnkeep.worker import App
 
 commands = typer.Typer()
 
@@ -112,6 +115,7 @@ async def local_system(
         os.environ.update(variables)
         migrate(variables["TURNKEEP_DATABASE_URL"])
         loaded = load_app(app)
+        _print_tracebacks(loaded)
         for_ui = await ui_arguments(folder, http_port) if http_port else ()
         async with (
             temporal_server(
@@ -122,6 +126,19 @@ async def local_system(
             tenant = await demo_tenant(chats)
             folder.write_settings(DEV_SETTINGS.name, variables)
             yield LocalSystem(folder, temporal, chats, tenant)
+
+
+def _print_tracebacks(app: "App") -> None:
+    """A log holds no exception's text, and a member is shown none. Here the developer is both, and needs it."""
+    own_handler = app.on_error
+
+    def on_error(turn: "TurnContext", error: BaseException) -> None:
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        Output().note(f"Turn {turn.turn_id} of chat {turn.chat_id} failed:\n{indented(trace)}", "red")
+        if own_handler:
+            own_handler(turn, error)
+
+    app.on_error = on_error
 
 
 def _other_settings() -> list[str]:
