@@ -10,6 +10,7 @@ from tests.access.table import table_app
 from tests.http.identity_provider import identity_provider
 from tests.scripted import Script
 from tests.system import Clock, running
+from tests.troubles import troubles_in
 from turnkeep import ask
 from turnkeep.http.app import create_app
 from turnkeep.http.server import serving
@@ -20,12 +21,22 @@ async def curious(message):
 
 
 @pytest.fixture(scope="package")
-async def system(settings_on):
+async def troubled_system(settings_on):
     script = Script()
     app = table_app(script)
     app.add(curious)
-    async with running(settings_on("sqlite", clock=Clock()), app, script) as system:
-        yield system
+    async with troubles_in(app) as troubles, running(settings_on("sqlite", clock=Clock()), app, script) as system:
+        yield system, troubles
+
+
+@pytest.fixture(scope="package")
+def system(troubled_system):
+    return troubled_system[0]
+
+
+@pytest.fixture
+def troubles(troubled_system):
+    return troubled_system[1]
 
 
 @pytest.fixture(scope="package")

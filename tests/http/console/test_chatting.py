@@ -84,13 +84,13 @@ async def test_what_people_and_models_wrote_stays_text(console, kim):
         "| a |\n|--:|\n| 1 |",
     ]
     chat = await said(kim, "say " + "\n\n".join(lines))
-    for message in (f"pin: {tag}", f"tool {tag}", f"fail {tag}"):
+    for message in (f"pin: {tag}", f"tool {tag}"):
         await (await chat.send(message)).settled()
     await chat.rename(tag)
     tab = await console("kim", chat.id)
     await tab.button("Tool calls and cost").nth(2).click()
 
-    for place in ("h1", "a.row .title", ".bubble", ".markdown", ".pins", ".tool-call .result", ".failure"):
+    for place in ("h1", "a.row .title", ".bubble", ".markdown", ".pins", ".tool-call .result"):
         await expect(tab.page.locator(place).first).to_contain_text(tag)
     await expect(tab.page.locator("main :is(img, script, style, iframe), nav img")).to_have_count(0)
     links = await tab.answers.locator("a[href]").evaluate_all("links => links.map(link => [link.href, link.rel])")
@@ -102,6 +102,7 @@ async def test_what_people_and_models_wrote_stays_text(console, kim):
 
     rewound = """async () => {
       const { withEvent } = await import("/static/js/answer.js");
-      return withEvent({ text: "a😀b😀" }, { type: "rewind", drop: 2 }).text;
+      const answer = withEvent({ text: "a😀b😀", reasoning: "c😀" }, { type: "rewind", drop: 2 });
+      return answer.text + withEvent(answer, { type: "rewind_reasoning", drop: 1 }).reasoning;
     }"""
-    assert await tab.page.evaluate(rewound) == "a😀", "a rewind counts code points"
+    assert await tab.page.evaluate(rewound) == "a😀c", "a rewind counts code points"

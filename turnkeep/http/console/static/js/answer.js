@@ -14,10 +14,11 @@ function dropCodePoints(text, count) {
 
 export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0, offset = 0 }) {
   const next = { ...answer, offset, pause: type === "retrying" ? seconds : null };
-  if (type === "rewind") next.pause = answer.pause; // taking text back is no sign that the provider answers again
+  if (type.startsWith("rewind")) next.pause = answer.pause; // taking text back is no sign that the provider answers again
   if (type === "text") next.text += text;
   else if (type === "reasoning") next.reasoning += text;
   else if (type === "rewind") next.text = dropCodePoints(next.text, drop);
+  else if (type === "rewind_reasoning") next.reasoning = dropCodePoints(next.reasoning, drop);
   else next.tool = type === "tool_call" ? tool : null;
   next.hasUsedTools ||= type === "tool_result";
   return next;
