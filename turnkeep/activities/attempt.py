@@ -164,7 +164,7 @@ class Attempt:
         if failure:
             kind = type(errors[-1]).__name__
             logger.warning(
-                "Turn %d of chat %s failed: %s, %s", self._claim.turn.number, run.context.chat_id, failure.code, kind
+                "Turn %d of chat %s failed: %s (%s)", self._claim.turn.number, run.context.chat_id, kind, failure.code
             )
             self._shared.on_error(run.context, errors[-1])
         return outcome
