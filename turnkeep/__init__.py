@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from turnkeep.agents.context import idempotency_key as idempotency_key
     from turnkeep.agents.context import wait_for_event as wait_for_event
     from turnkeep.agents.harness import Command as Command
-    from turnkeep.agents.remote import Remote as Remote
+    from turnkeep.agents.remote.adapter import Remote as Remote
     from turnkeep.agents.run import TurnContext as TurnContext
     from turnkeep.client.chats import Chats as Chats
+    from turnkeep.core.parts import File as File
     from turnkeep.core.refusals import *  # noqa: F403
     from turnkeep.core.usage import Budget as Budget
     from turnkeep.core.window import History as History
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "agents.context": "ask current_turn hand_over idempotency_key wait_for_event",
     "agents.harness": "Command",
-    "agents.remote": "Remote",
+    "agents.remote.adapter": "Remote",
     "agents.run": "TurnContext",
     "client.chats": "Chats",
+    "core.parts": "File",
     "core.refusals": "TurnkeepError Misconfigured Unavailable Corrupt Refused Invalid TooLarge NotFound NotAPerson "
     "NoContentPermission Forbidden ReasonRequired AlreadyExists NotATurn NoConversationInput OtherAgent OtherSubject "
     "NotLatest Busy AlreadyDecided OnHold",

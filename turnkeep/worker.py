@@ -87,6 +87,7 @@ class App(SimplePlugin):
         input_schema: Mapping[str, Any] | None = None,
         flow: bool = False,
         deps: Deps | None = None,
+        state: type | None = None,
         budget: Budget | None = None,
         time_limit: timedelta = timedelta(minutes=30),
         stream: bool | None = None,
@@ -97,6 +98,7 @@ class App(SimplePlugin):
 
         `continue_from` names the agents whose chats it may take over; any agent may follow the `router`.
         A `flow` runs only as a one-off job. `deps` builds its dependencies from each turn's `TurnContext`.
+        `state` is the type of a value that lasts from turn to turn: `turn.state`, and the dependencies by default.
         A turn waits for an operator on reaching its `budget`, and fails after `time_limit` without a wait.
         By default its text streams unless a guardrail or a validator may yet reject it: `stream` overrules that.
         It makes at most `max_requests` model requests, and tries each again for `retry_for` if the provider fails.
@@ -112,6 +114,7 @@ class App(SimplePlugin):
             input_schema=input_schema,
             flow=flow,
             deps=deps,
+            state=state,
             budget=budget,
             time_limit=time_limit,
             stream=stream,

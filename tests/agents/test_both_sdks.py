@@ -10,10 +10,11 @@ from tests.agents.turns import Turn
 from tests.fake_provider import Reply
 from turnkeep.agents.context import ask, current_turn, hand_over, idempotency_key, wait_for_event
 from turnkeep.agents.failures import TurnFailed
+from turnkeep.core.carrying import Pair
 from turnkeep.core.limits import TOOL_RESULT_BYTES
 from turnkeep.core.text import CUT_MARK
 from turnkeep.core.usage import Budget, Usage
-from turnkeep.core.window import Pair, Window
+from turnkeep.core.window import Window
 
 
 def call(name, text=(), **arguments):

@@ -11,8 +11,9 @@ from turnkeep.agents.adapt import adapt
 from turnkeep.agents.context import ask
 from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.harness import Command
+from turnkeep.core.carrying import Pair
 from turnkeep.core.refusals import Misconfigured
-from turnkeep.core.window import Pair, Window
+from turnkeep.core.window import Window
 
 
 def shell(script, **options):

@@ -14,7 +14,8 @@ from tests.agents.sdks import Sdk
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
 from turnkeep.agents.failures import TurnFailed
-from turnkeep.core.window import Pair, Window
+from turnkeep.core.carrying import Pair
+from turnkeep.core.window import History, Window
 
 
 class Order(BaseModel):
@@ -51,13 +52,14 @@ async def test_a_run_outside_a_turn_is_left_alone(sdk, provider, traced):
     traced.clear()
 
 
-async def test_earlier_turns_come_as_a_transcript_and_deps_as_the_context(sdk, provider):
+async def test_earlier_turns_can_come_as_a_transcript_and_deps_as_the_context(sdk, provider):
     def whoami(context: RunContextWrapper[str]) -> str:
         return context.context
 
     provider.replies = [call("whoami"), "Done"]
     window = Window([Pair(1, 0, "One", "1")])
     turn = Turn(sdk.agent(guarded=[whoami]), "Two", window=window, deps=lambda turn: turn.sender)
+    turn.history = History(transcript=True)
     turn.reply(*await turn.waits())
     await turn.answer()
     [message] = provider.requests[1].said("user")

@@ -24,9 +24,10 @@ from pydantic_ai.models.function import FunctionModel
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
 from turnkeep.agents.adapt import adapt
+from turnkeep.core.carrying import Pair
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
-from turnkeep.core.window import Pair, Summary, Window
+from turnkeep.core.window import Summary, Window
 
 PAIRS = [Pair(3, 0, "One", "1"), Pair(4, 0, "Two", "2")]
 

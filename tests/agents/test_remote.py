@@ -6,10 +6,11 @@ import pytest
 from tests.agents.turns import Turn
 from tests.fake_provider import Reply
 from turnkeep.agents.failures import TurnFailed
-from turnkeep.agents.remote import Remote
+from turnkeep.agents.remote.adapter import Remote
+from turnkeep.core.carrying import Pair
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
-from turnkeep.core.window import Pair, Window
+from turnkeep.core.window import Window
 
 FAULTS = {
     "HTTP 429": Reply("Slow down", status=429),
@@ -24,7 +25,7 @@ def remote(provider, **options):
     return Remote(provider.url, "gpt-4o", backoff=0.001, **options)
 
 
-async def test_it_is_sent_a_transcript_and_its_answer_is_priced(provider):
+async def test_it_is_sent_the_earlier_turns_and_its_answer_is_priced(provider):
     provider.replies = [Reply(["Hel", "lo\ud83d", "\ude00"], reasoning="Hmm")]
     agent = Remote(f" {provider.url}/chat/completions/", "gpt-4o", api_key="key\n", instructions="Be brief.")
     turn = Turn(agent, "Two", window=Window([Pair(1, 0, "One", "1")]))
@@ -34,7 +35,7 @@ async def test_it_is_sent_a_transcript_and_its_answer_is_priced(provider):
     [request] = provider.requests
     assert request.headers["authorization"] == "Bearer key"
     assert request.said("system") == ["Be brief."]
-    assert "<user>\nOne\n</user>" in request.said("user")[0]
+    assert request.messages[1:] == [("user", "One"), ("assistant", "1"), ("user", "Two")]
 
 
 async def test_the_openai_account_in_the_environment_is_not_sent_to_it(provider, monkeypatch):

@@ -3,18 +3,24 @@
 import asyncio
 import uuid
 
+import msgspec
+
 from turnkeep.agents.adapt import adapt
 from turnkeep.agents.answer import Answer, Draft
 from turnkeep.agents.attempt import Waiting, attempt
 from turnkeep.agents.failures import TurnFailed
+from turnkeep.agents.files import Files
 from turnkeep.agents.journal import Journal
 from turnkeep.agents.protocol import SideRequest
 from turnkeep.agents.replies import ModelRequest
 from turnkeep.agents.run import Rules, Run, TurnContext
+from turnkeep.core.carrying import carry
 from turnkeep.core.endings import Ending
 from turnkeep.core.journal import Decision, Reply, for_retry
+from turnkeep.core.memory import Memory
+from turnkeep.core.parts import StoredPart
 from turnkeep.core.stream import reasoning_of, text_of
-from turnkeep.core.window import Window
+from turnkeep.core.window import History, Window, window
 
 
 class Turn:
@@ -26,6 +32,7 @@ class Turn:
             tenant="acme", chat_id=str(uuid.uuid4()), turn_id="t1", agent="a", sender="kim", sender_is_person=True
         )
         self._given = {"message": message, "input": input or message, "window": window or Window()}
+        self.files, self.history, self.memory, self.state_type = {}, History(), Memory(), None
         self._rules = Rules(retry_seconds=retry_seconds, time_limit=30, **rules)
         self.events, self.steps, self.calls, self.decisions, self.handed_over = [], {}, {}, [], []
 
@@ -52,6 +59,10 @@ class Turn:
             context=self.context,
             origin=(self.context.chat_id, self.context.turn_id),
             rules=self._rules,
+            files=Files(self.files),
+            history=self.history,
+            memory=self.memory,
+            state_type=self.state_type,
             recorder=self,
             journal=Journal(self.adapter.kind, self.steps, self.decisions, self.journal),
             answer=Answer(self.emit, Draft(text_of(self.events), reasoning_of(self.events))),
@@ -83,6 +94,19 @@ class Turn:
         except TurnFailed as failed:
             return failed.failure
         raise AssertionError(f"The turn did not fail: {self.outcome}")
+
+    async def next(self, message, files=()):
+        """Carry the turn that has ended, and answer another message. `files` are by their parts."""
+        ended, given = self.outcome, self._given
+        pairs = given["window"].pairs
+        parts = msgspec.json.decode(msgspec.json.encode(ended.parts), type=list[StoredPart])
+        sent = given.get("message_files", ())
+        pair = carry(len(pairs) + 1, 0, given["message"], ended.answer, stopped=False, parts=parts, files=sent)
+        chosen = window(self.history, [*pairs, pair], len(pairs) + 1)
+        self._given = {"message": message, "input": message, "window": chosen, "message_files": list(files)}
+        self.files |= ended.files | {part.id: files[part] for part in files}
+        self.memory, self.events, self.steps, self.decisions = ended.memory, [], {}, []
+        return await self.answer()
 
     def retry(self):
         self.steps, self.events = for_retry(self.steps), []

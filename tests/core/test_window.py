@@ -1,13 +1,17 @@
 import re
+from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from turnkeep import History
 from turnkeep.core import prompts
+from turnkeep.core.carrying import PART_BYTES, RESULT_MARK, STOPPED_MARK, Pair, carry, parts_so_far
+from turnkeep.core.parts import TextPart, ToolCallPart, ToolResultPart
 from turnkeep.core.stream import Event, correction, text_of
 from turnkeep.core.text import CUT_MARK, byte_size, cut
-from turnkeep.core.window import BUDGET_BYTES, PART_BYTES, Pair, Summary, Window, carry, summarized, window
+from turnkeep.core.window import BUDGET_BYTES, Summary, Window, summarized, window
 
 texts = st.builds(
     lambda unit, times: unit * times, st.sampled_from(["a", "é", "\n", "a\n", "👩‍👧"]), st.integers(0, 20_000)
@@ -84,3 +88,48 @@ def test_an_answer_that_was_cut_is_carried_with_a_mark_that_says_why():
     assert carried("Take two, but never", "length").startswith("Take two, but never\n\n[cut off at the model's length")
     assert carried("", "content_filter").startswith("[cut off by a content filter")
     assert byte_size(long := carried("x" * 2 * PART_BYTES, "length")) <= PART_BYTES and "length limit" in long
+
+
+def chat_of(turns, answer_bytes, result_bytes=0):
+    def tools(number):
+        return [ToolCallPart("c", "look", "{}"), ToolResultPart("c", "look", f"{number}".ljust(result_bytes, "r"))]
+
+    answer = "a" * answer_bytes
+    return [
+        carry(n, n, f"m{n}", answer, stopped=False, parts=[*tools(n), TextPart(answer)] if result_bytes else ())
+        for n in range(1, turns + 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("history", "answer_bytes"),
+    [(History(compact="trim"), 10), (History(compact="trim"), 4000), (History(), 12_000), (History(), 32_000)],
+)
+def test_a_full_window_begins_as_the_last_one_did_in_four_turns_of_five(history, answer_bytes):
+    pairs = chat_of(360, answer_bytes)
+    firsts = [window(history, pairs[:count], count).pairs[0].number for count in range(239, 360)]
+    assert sum(a == b for a, b in pairwise(firsts)) >= 0.8 * 120
+
+
+def test_the_default_count_of_turns_is_exact():
+    pairs = chat_of(40, 10)
+    assert {len(window(History(), pairs[:count], count).pairs) for count in range(20, 41)} == {20}
+
+
+def test_large_old_results_give_way_before_any_turn_and_keep_their_calls():
+    chosen = window(History(), chat_of(20, 10, 30_000), 20)
+    results = [pair.parts[1].result for pair in chosen.pairs]
+    assert (len(results), results[0], len(results[-1])) == (20, RESULT_MARK, 30_000)
+    assert given_bytes(chosen) <= BUDGET_BYTES
+
+
+def test_a_stopped_turn_carries_no_unanswered_call():
+    events = [Event("tool_call", tool="book", call_id=name) for name in "ab"]
+    events += [Event("tool_result", tool="book", call_id="a", result="QX7"), Event("text", "Half")]
+    pair = carry(1, 1, "Book", "Half", stopped=True, parts=parts_so_far(events))
+    assert [(part.type, getattr(part, "call_id", None)) for part in pair.parts] == [
+        ("tool_call", "a"),
+        ("tool_result", "a"),
+        ("text", None),
+    ]
+    assert pair.parts[-1].text == f"Half\n\n{STOPPED_MARK}"

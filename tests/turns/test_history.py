@@ -4,8 +4,9 @@ from pydantic_ai.messages import SystemPromptPart, TextPart, UserPromptPart
 from tests.scripted import SYSTEM_PROMPT, Script, prompts_in
 from tests.system import answer, running, said, unique
 from turnkeep import History, NotFound, TooLarge
+from turnkeep.core.carrying import PART_BYTES
 from turnkeep.core.text import CUT_MARK
-from turnkeep.core.window import BUDGET_BYTES, PART_BYTES
+from turnkeep.core.window import BUDGET_BYTES
 from turnkeep.worker import App
 
 

@@ -4,8 +4,8 @@ import pytest
 from pydantic_ai.messages import TextPart
 
 from tests.system import answer, running, said, unique
+from turnkeep.core.carrying import STOPPED_MARK
 from turnkeep.core.stream import text_of
-from turnkeep.core.window import STOPPED_MARK
 from turnkeep.worker import App
 
 

@@ -12,6 +12,7 @@ from turnkeep.activities.recorder import StoreRecorder, persistently
 from turnkeep.agents import format_1
 from turnkeep.agents.answer import Answer, Draft
 from turnkeep.agents.attempt import Outcome, Paused, Waiting, attempt
+from turnkeep.agents.files import Files
 from turnkeep.agents.fitting import Fitting
 from turnkeep.agents.journal import Journal
 from turnkeep.agents.replies import OWN_RUN
@@ -19,6 +20,7 @@ from turnkeep.agents.roster import Registered
 from turnkeep.agents.run import Run, TurnContext
 from turnkeep.core.catalog import input_for
 from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.memory import Memory
 from turnkeep.core.refusals import Refused, Unavailable
 from turnkeep.core.stream import Event, reasoning_of, text_of
 from turnkeep.core.window import History, Window, window
@@ -80,7 +82,11 @@ class Attempt:
             origin=claim.origin,
             message=claim.message,
             input=claim.message,
+            files=Files({}),
+            history=self._agent.history,
             window=chosen,
+            memory=Memory(),
+            state_type=self._agent.state_type,
             rules=self._agent.rules,
             recorder=self._recorder,
             journal=self._journal,

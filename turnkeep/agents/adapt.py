@@ -32,7 +32,7 @@ def adapt(agent: Any, *, deps: Deps | None = None) -> Adapter:
 
         return OpenAIAgents(agent, deps)
     adapter: Adapter
-    if isinstance(agent, Command) or _is_a(agent, "turnkeep.agents.remote", "Remote"):
+    if isinstance(agent, Command) or _is_a(agent, "turnkeep.agents.remote.adapter", "Remote"):
         adapter = agent
     elif _is_async(agent) or (callable(agent) and _is_async(type(agent).__call__)):
         adapter = Function(agent)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from turnkeep.agents.failures import TurnFailed
 from turnkeep.core.limits import ANSWER_BYTES
+from turnkeep.core.parts import ReasoningPart, StoredPart, TextPart
 from turnkeep.core.stream import Channel, Event, correction
 from turnkeep.core.text import CUT_MARK, byte_size, clean, cut
 
@@ -81,6 +82,12 @@ class Draft(NamedTuple):
     text: str = ""
     reasoning: str = ""
 
+    def as_parts(self) -> list[StoredPart]:
+        return [
+            *([ReasoningPart(self.reasoning)] if self.reasoning else []),
+            *([TextPart(self.text)] if self.text else []),
+        ]
+
     def followed_by(self, reply: str) -> "Draft":
         return Draft(self.text + separator_after(self.text) + reply, self.reasoning)
 
@@ -91,9 +98,17 @@ def separator_after(text: str) -> str:
 
 class Answer:
     def __init__(self, emit: Callable[[Event], None], shown: Draft) -> None:
-        self._text, self._reasoning = _Text("text", emit, shown.text), _Text("reasoning", emit, shown.reasoning)
+        self._emit = emit
+        self._text = _Text("text", self._tell, shown.text)
+        self._reasoning = _Text("reasoning", self._tell, shown.reasoning)
+        self.is_in_doubt = False
+        """Whether a guardrail or a validator may yet reject what is written."""
         self.held = False
-        """While a guardrail or a validator may yet reject what is written, readers are given none of it."""
+        """Readers are given none of it for now."""
+
+    def _tell(self, event: Event) -> None:
+        event.failed = bool(event.drop) and self.is_in_doubt
+        self._emit(event)
 
     @property
     def text(self) -> str:

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from turnkeep.agents.answer import Draft
 from turnkeep.agents.context import renew_hand_over
 from turnkeep.agents.failures import TurnFailed, agent_changed, describe
@@ -14,7 +16,9 @@ from turnkeep.agents.replies import Replies
 from turnkeep.agents.run import Run, Scope, current_scope
 from turnkeep.core.endings import Ending
 from turnkeep.core.journal import Wait
+from turnkeep.core.parts import FilePart, SourcePart
 from turnkeep.core.refusals import Refused
+from turnkeep.core.stream import Event, EventType
 
 _UNWIND_SECONDS = 5
 
@@ -53,7 +57,7 @@ async def attempt(adapter: Adapter, run: Run, report: Callable[[BaseException], 
         sentence = f"The agent did not finish within its time limit of {run.rules.time_limit:g} seconds."
         error = TurnFailed("time_limit", sentence)
     if error is None:
-        return Ending("done", *run.answer.draft, run.usage, finish=run.finish)
+        return _done(run)
     report(error)
     return _failed(run, error)
 
@@ -64,7 +68,10 @@ async def _answer(adapter: Adapter, run: Run) -> BaseException | None:
     try:
         if run.journal.kind != adapter.kind:
             raise agent_changed(f"It was of the kind {run.journal.kind}, and is now of the kind {adapter.kind}.")
+        if run.state_type:
+            run.context = replace(run.context, state=run.state_type.load(run.memory))
         await adapter.answer(run)
+        run.memory = run.memory_now()
         replies = Replies(run)
         if skipped := replies.skipped_calls():
             raise agent_changed(f"It ended without the finished call of {skipped[0]}.")
@@ -86,6 +93,23 @@ def _journal_nested_runs() -> None:
         from turnkeep.agents.openai_agents import runner
 
         runner.journal_nested_runs()
+
+
+def _done(run: Run) -> Ending:
+    for part in run.parts:
+        if isinstance(part, SourcePart | FilePart):
+            kind: EventType = "source" if isinstance(part, SourcePart) else "file"
+            run.recorder.emit(Event(kind, part=replace(part, opaque=None)))
+    return Ending(
+        "done",
+        *run.answer.draft,
+        run.usage,
+        finish=run.finish,
+        parts=run.parts,
+        files=run.files.made,
+        output_type=run.output_type,
+        memory=run.memory,
+    )
 
 
 def _failed(run: Run, error: BaseException) -> Ending:

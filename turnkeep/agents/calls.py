@@ -6,9 +6,9 @@ calls of one reply that are otherwise the same, and is stored nowhere.
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from turnkeep.agents.journal import Journal, Start, canonical, started
 from turnkeep.agents.replies import Replies
 from turnkeep.core.journal import Call, Details, Reply, Step, Wait
 from turnkeep.core.limits import TOOL_RESULT_BYTES
-from turnkeep.core.stream import Event
+from turnkeep.core.stream import Event, EventType
 from turnkeep.core.text import clean, cut
 
 _TICKS_FOR_HOOKS = 25
@@ -29,6 +29,8 @@ class ToolCall(NamedTuple):
     key: str
     name: str
     arguments: str
+    id: str = ""
+    """What readers know it by."""
 
     @property
     def asked_key(self) -> str:
@@ -38,7 +40,7 @@ class ToolCall(NamedTuple):
     @property
     def approval(self) -> Wait:
         arguments = cut(clean(self.arguments), TOOL_RESULT_BYTES)
-        return Wait(f"{self.key}/approval", "approval", clean(self.name), Details(arguments=arguments))
+        return Wait(f"{self.key}/approval", "approval", clean(self.name), Details(arguments=arguments, call_id=self.id))
 
 
 class ToolOutcome(NamedTuple):
@@ -52,6 +54,20 @@ class ToolOutcome(NamedTuple):
 
 
 Work = Callable[[], Awaitable[ToolOutcome]]
+
+
+class CallIds:
+    """IDs that are unique in a turn: the provider's own, unless it uses one again."""
+
+    def __init__(self) -> None:
+        self._uses = Counter[str]()
+
+    def new(self, given: str) -> str:
+        self._uses[given] += 1
+        return self.latest(given)
+
+    def latest(self, given: str) -> str:
+        return clean(given) if self._uses[given] < 2 else f"{clean(given)}_{self._uses[given]}"
 
 
 def call_key(journal: Journal, reply_key: str, name: str, arguments: str, repeat: int) -> str:
@@ -73,12 +89,16 @@ class Calls:
         self._expected: tuple[object, dict[object, ToolCall]] = None, {}
         self.has_decisions = bool(self._journal.decided_keys()) or self.run.is_retry
         """If so, a tool that needs no approval now may have needed one before."""
+        self._call_ids = CallIds()
         self._restoring = asyncio.Lock()
 
     def expect(self, reply: object, calls: Callable[[], Iterable[tuple[object, str, str]]]) -> None:
         """Note the calls of the latest reply in its order, which may not be that of their starts."""
         if self._expected[0] is not reply:
-            self._expected = reply, {each[0]: self._identify(*each) for each in calls()}
+            known = {each[0]: self._identify(*each) for each in calls()}
+            if self.replies.speaks:
+                known = {given: call._replace(id=self._call_ids.new(str(given))) for given, call in known.items()}
+            self._expected = reply, known
 
     def identify(self, call_id: object, name: str, arguments: str) -> ToolCall:
         """As the model wrote it. The name and arguments serve for a call that it did not, such as one from code."""
@@ -90,7 +110,8 @@ class Calls:
         if call_id not in alike:
             alike.append(call_id)
         key = call_key(self._journal, reply_key, name, arguments, alike.index(call_id))
-        return ToolCall(self._same_in_abandoned_run(key) or key, name, arguments)
+        key = self._same_in_abandoned_run(key) or key
+        return ToolCall(key, name, arguments, f"call_{self._journal.digest(key)}")
 
     def _abandoned_calls(self) -> list[str]:
         """A tool that runs again may give its nested agent another prompt, such as one with the time in it. That is a
@@ -175,31 +196,36 @@ class Calls:
             run.answer.catch_up()
             if entry:
                 run.recorder.log(entry)
-                run.recorder.emit(Event("tool_call", tool=entry.name))
+                run.recorder.emit(self._event("tool_call", call, arguments=entry.arguments))
             await run.recorder.flush()
             began = time.monotonic()
             try:
                 outcome = await run.deps.run(call.key, work())
             except Exception as error:
-                self._log_end(entry, began, describe(error), failed=True)
+                self._log_end(call, entry, began, describe(error), failed=True)
                 raise
-            self._log_end(entry, began, outcome.result, failed=outcome.failed)
+            self._log_end(call, entry, began, outcome.result, failed=outcome.failed)
             changes, dispute = run.deps.finish(call.key)
             key = call.asked_key if outcome.needs_approval else call.key
             kind: Literal["note", "result"] = "note" if outcome.needs_approval else "result"
             self._journal.add(key, Step(outcome.value, kind=kind, failed=outcome.failed, changes=changes))
             run.restored.add(key)
+            if changes and self.replies.speaks:
+                run.note_memory()
             await run.recorder.flush()
             if dispute:
                 await self._fail_to_restore(dispute)
         return outcome.value
 
-    def _log_end(self, entry: Call | None, began: float, result: str, *, failed: bool) -> None:
+    def _event(self, kind: EventType, call: ToolCall, **more: Any) -> Event:
+        return Event(kind, tool=clean(call.name), call_id=call.id, nested=not self.replies.speaks, **more)
+
+    def _log_end(self, call: ToolCall, entry: Call | None, began: float, result: str, *, failed: bool) -> None:
         if entry is None:
             return
         result, seconds = cut(clean(result), TOOL_RESULT_BYTES), round(time.monotonic() - began, 3)
         self.run.recorder.log(replace(entry, result=result, failed=failed, seconds=seconds))
-        self.run.recorder.emit(Event("tool_result", tool=entry.name))
+        self.run.recorder.emit(self._event("tool_result", call, result=result, failed=failed))
 
     async def _restore_finished(self, through: int | None = None) -> None:
         """Restore the dependencies as the latest reply's finished calls left them, in the order that they finished."""

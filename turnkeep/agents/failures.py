@@ -17,7 +17,10 @@ class TurnFailed(TurnkeepError):
 def describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "\n".join(map(describe, error.exceptions))
-    return f"{type(error).__name__}: {error}"
+    body = getattr(error, "body", None)  # OpenAI's client leaves a page that is no JSON out of its message
+    return f"{type(error).__name__}: {error}" + (
+        f"\n{body}" if isinstance(body, str) and body not in str(error) else ""
+    )
 
 
 def agent_changed(detail: str) -> TurnFailed:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from cachetools import TTLCache
 from msgspec.structs import replace
 
+from turnkeep.core.carrying import Pair
 from turnkeep.core.limits import KIB
 from turnkeep.core.text import byte_size
-from turnkeep.core.window import History, Pair, Window
+from turnkeep.core.window import History, Window
 
 Choose = Callable[[History], Window]
 

@@ -10,6 +10,9 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.inputs import as_json, as_text, with_transcript
 from turnkeep.agents.protocol import SideRequest
@@ -19,6 +22,7 @@ from turnkeep.agents.run import Run
 from turnkeep.core.catalog import AgentKind
 from turnkeep.core.journal import Step
 from turnkeep.core.limits import KIB
+from turnkeep.core.memory import Memory
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Usage
 
@@ -37,15 +41,15 @@ class _Harness:
         async def send(request: ModelRequest) -> bytes:
             request.spend(Usage(cost=None), is_whole=False)
             await self._write(run, request)
-            return b""
+            return msgspec.json.encode(run.memory_now())
 
         run.accept_message(run.message)
         replies = Replies(run)
         run.journal.adopt({f"{replies.reply_key(0)}/former-key": Step(b"harness")})  # as in format 1
         while True:
             try:
-                await replies.try_next(send)
-                return
+                memory = await replies.try_next(send)
+                break
             except Exception as error:
                 # A nested agent has had its own retries. Python's own errors may come from anything that it does.
                 is_nested = sum(each is error for each in run.provider_errors) > 1
@@ -54,6 +58,11 @@ class _Harness:
                     run.provider_errors.pop()
                     raise
                 await replies.back_off(error)
+                if run.state_type:  # it starts over
+                    run.context = replace(run.context, state=run.state_type.load(run.memory))
+        run.parts = run.answer.draft.as_parts()
+        if memory:  # a replay has not run the harness, so the state that it left comes from the journal
+            run.memory, run.state_type = msgspec.json.decode(memory, type=Memory), None
 
     async def complete(self, side: SideRequest, request: ModelRequest) -> None:
         return None

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic_core import to_jsonable_python
 
 from turnkeep.agents.replies import OWN_RUN
@@ -16,15 +17,23 @@ Deps = Callable[[TurnContext], Any]
 
 
 async def build_deps(deps: Deps | None, context: TurnContext) -> Any:
-    built = deps(context) if deps else None
+    built = deps(context) if deps else context.state
     return await built if inspect.isawaitable(built) else built
 
 
 async def tracked_deps(deps: Deps | None, run: Run) -> Any:
-    """The dependencies for an attempt. What its tools change in them is journaled."""
+    """The dependencies for an attempt. What its tools change in them, and in the chat's state, is journaled."""
+
+    async def another_state() -> Any:
+        return run.state_type.load(run.memory) if run.state_type else None
+
+    async def build_again() -> Any:
+        return await build_deps(deps, replace(run.context, state=await another_state()))
+
     built = await build_deps(deps, run.context)
     package = (getattr(deps, "__module__", None) or "").partition(".")[0]
-    run.deps.watch(OWN_RUN, built, lambda: build_deps(deps, run.context), package)
+    run.deps.watch(OWN_RUN, built, build_again, package)
+    run.deps.watch("state", run.context.state, another_state)
     return built
 
 

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnkeep.agents.adapt import adapt
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.protocol import Adapter
 from turnkeep.agents.run import Rules
+from turnkeep.agents.state import StateType
 from turnkeep.core import limits
 from turnkeep.core.catalog import Entry, why_unfit
 from turnkeep.core.refusals import Misconfigured, Refused
@@ -22,6 +25,7 @@ class Registered:
     adapter: Adapter
     history: History
     rules: Rules
+    state_type: StateType | None
 
 
 def register(
@@ -38,6 +42,7 @@ def register(
     deps: Deps | None,
     budget: Budget | None,
     time_limit: timedelta,
+    state: type | None,
     stream: bool | None,
     max_requests: int,
     retry_for: timedelta,
@@ -66,6 +71,10 @@ def register(
         retry_seconds=retry_for.total_seconds(),
         time_limit=time_limit.total_seconds(),
     )
+    if adapter.kind == "harness":
+        history = replace(history, transcript=True)
+    elif adapter.kind == "remote":
+        history = replace(history, tools=False)
     why_not = why_unfit(_checked_schema(name, input_schema), flow=flow)
     entry = Entry(
         name=name,
@@ -78,7 +87,7 @@ def register(
         router=router,
         continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),
     )
-    return Registered(entry, adapter, history, rules)
+    return Registered(entry, adapter, history, rules, None if state is None else StateType(state, name))
 
 
 def _checked_schema(name: str, schema: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

@@ -7,24 +7,29 @@ To wait, a step parks; once every step in flight is parked, the attempt is cance
 import asyncio
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NoReturn, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from turnkeep.agents.answer import Answer
 from turnkeep.agents.deps.tracker import DepsTracker
 from turnkeep.agents.failures import TurnFailed
+from turnkeep.agents.files import Files
 from turnkeep.agents.journal import Journal, asked_again, shown
+from turnkeep.agents.state import StateType
 from turnkeep.core.endings import Finish
-from turnkeep.core.journal import Call, Decision, Reply, Step, Wait, spent_on
+from turnkeep.core.journal import MEMORY_STEP, Call, Decision, Reply, Step, Wait, spent_on
+from turnkeep.core.memory import Memory
+from turnkeep.core.parts import FilePart, StoredPart
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Budget, Usage
-from turnkeep.core.window import Window
+from turnkeep.core.window import History, Window
 
 _SETTLE_SECONDS = 0.02
 """Lets parallel tools that are about to start do so, and be finished before the wait."""
@@ -40,6 +45,13 @@ class TurnContext(Struct, frozen=True, kw_only=True):
     sender: str
     sender_is_person: bool
     data_subject: str | None = None
+    state: Any = None
+    """The chat's state, if the agent was added with `state=`. What the turn changes in it lasts."""
+    context: Mapping[str, Any] = {}
+    """What was sent beside the message. No model or reader is given it."""
+
+    def __repr__(self) -> str:
+        return f"TurnContext(chat_id={self.chat_id!r}, turn_id={self.turn_id!r})"
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -94,7 +106,13 @@ class Run:
     message: str
     input: Any
     """The message, or the object that the agent's input schema describes."""
+    message_files: Sequence[FilePart] = ()
+    files: Files
+    history: History
     window: Window
+    memory: Memory
+    """As the turn before left it, until this one has ended."""
+    state_type: StateType | None = None
     rules: Rules
     recorder: Recorder
     journal: Journal
@@ -107,6 +125,8 @@ class Run:
         orders = (step.changes.order for step in self.journal.steps.values() if step.changes)
         self.deps = DepsTracker(max(orders, default=0))
         self.finish: Finish = "complete"
+        self.parts: list[StoredPart] = []
+        self.output_type: str | None = None
         self.waits: list[Wait] = []
         self.pause: float | None = None
         """Seconds until a provider may be tried again, if that is too long to keep a worker's slot for."""
@@ -143,6 +163,16 @@ class Run:
         chat_id, turn_id = self.origin
         return str(uuid.uuid5(uuid.UUID(chat_id), f"{turn_id}\n{former.value.decode() if former else scope.key}"))
 
+    def memory_now(self) -> Memory:
+        return self.state_type.saved_in(self.memory, self.context.state) if self.state_type else self.memory
+
+    def note_memory(self) -> None:
+        """Journal the state for a stop, which ends the turn from outside."""
+        if self.state_type:
+            with suppress(TurnFailed):  # a later tool may yet mend it
+                count = sum(key.startswith(MEMORY_STEP) for key in self.journal.children(""))
+                self.journal.add(f"{MEMORY_STEP}{count}", Step(msgspec.json.encode(self.memory_now())))
+
     def accept_message(self, message: str) -> None:
         if not self.accepted_message.done():
             self.accepted_message.set_result(message)
@@ -151,8 +181,8 @@ class Run:
     def expect_reply(self, *, may_be_rejected: bool) -> None:
         """Decide whether readers get the model's next reply as it is written."""
         self._may_be_rejected = may_be_rejected
-        is_in_doubt = may_be_rejected or not self.accepted_message.done()
-        self.answer.held = is_in_doubt if self.rules.stream is None else not self.rules.stream
+        self.answer.is_in_doubt = may_be_rejected or not self.accepted_message.done()
+        self.answer.held = self.answer.is_in_doubt if self.rules.stream is None else not self.rules.stream
 
     async def fail(self, failure: TurnFailed) -> NoReturn:
         """End the turn from anywhere. An exception would not do: SDKs and tools catch those, and go on."""

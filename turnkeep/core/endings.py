@@ -1,9 +1,12 @@
 """How a turn ended: whether its answer is whole, or why it failed."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from turnkeep.core.memory import Memory
+from turnkeep.core.parts import File, StoredPart
 from turnkeep.core.usage import Usage
 
 Finish = Literal["complete", "length", "content_filter"]
@@ -47,3 +50,10 @@ class Ending(Struct, frozen=True):
     """Set if the turn is done."""
     failure: Failure | None = None
     """Set if the turn failed."""
+    parts: Sequence[StoredPart] = ()
+    files: Mapping[str, File] = {}
+    """The files that its parts name, by ID."""
+    output_type: str | None = None
+    """Set if the answer is a structured output's JSON."""
+    memory: Memory | None = None
+    """None leaves it as it was."""

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeep.core.endings import Finish
+from turnkeep.core.memory import Memory
 from turnkeep.core.usage import Usage
 
 WaitKind = Literal["approval", "question", "budget", "event"]
 
+
+MEMORY_STEP = "memory-"
+"""Begins the key of a journal step that holds the memory as finished tools had left it. A count follows."""
 
 DepsPath = tuple[str | int, ...]
 """Leads to a value in an agent's dependencies: the run that they were given to, then a field or key at each level."""
@@ -56,6 +61,12 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
 def spent_on(steps: Iterable[Step]) -> Usage:
     return sum((step.usage for step in steps if step.usage), Usage())
+
+
+def memory_so_far(steps: Mapping[str, Step]) -> Memory | None:
+    """For a turn that is stopped: its finished tool calls are carried, so what they did to the state stands too."""
+    counts = [int(key.removeprefix(MEMORY_STEP)) for key in steps if key.startswith(MEMORY_STEP)]
+    return msgspec.json.decode(steps[f"{MEMORY_STEP}{max(counts)}"].value, type=Memory) if counts else None
 
 
 def for_retry(steps: Mapping[str, Step]) -> dict[str, Step]:
@@ -111,6 +122,8 @@ class Details(Struct, frozen=True, omit_defaults=True):
     question: str | None = None
     choices: tuple[str, ...] = ()
     asked_again_because: str | None = None
+    call_id: str | None = None
+    """For an approval: that of the call's events and parts."""
 
 
 class Wait(Struct, frozen=True):

@@ -78,7 +78,9 @@ def for_reader(parts: Iterable[StoredPart], *, sees_errors: bool) -> list[Part]:
     """What a failed tool said may hold an exception's text, which is for operators and admins."""
     shown = [replace(part, opaque=None) for part in parts if not isinstance(part, HiddenPart)]
     return [
-        replace(part, result=TOOL_FAILED) if isinstance(part, ToolResultPart) and part.failed and not sees_errors else part
+        replace(part, result=TOOL_FAILED)
+        if isinstance(part, ToolResultPart) and part.failed and not sees_errors
+        else part
         for part in shown
     ]
 

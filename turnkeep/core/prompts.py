@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from turnkeep.core.carrying import Pair
+from turnkeep.core.parts import ToolResultPart
 from turnkeep.core.speakers import defused, tagged
 from turnkeep.core.text import head
-from turnkeep.core.window import Pair, Window
+from turnkeep.core.window import Window
 
 TITLE_INSTRUCTIONS = (
     "Write a title of at most six words for a conversation that opens with the message below. "
@@ -50,4 +52,10 @@ def title_request(message: str) -> str:
 
 def summary_request(window: Window) -> str:
     earlier = [tagged("summary", window.summary.text)] if window.summary else []
-    return "\n".join([*earlier, *_dialogue(window.to_summarize)])
+    return "\n".join([*earlier, *_dialogue([_with_results(pair) for pair in window.to_summarize])])
+
+
+def _with_results(pair: Pair) -> Pair:
+    """A tool's result may hold what the answer does not repeat, such as a booking's code."""
+    results = [f"[{p.name}: {p.result}]" for p in pair.parts if isinstance(p, ToolResultPart) and not p.failed]
+    return Pair(pair.number, pair.at, pair.message, "\n".join([*results, pair.answer]))

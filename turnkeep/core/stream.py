@@ -1,11 +1,13 @@
 """The events of an answer as it is written."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnkeep.core.endings import ErrorCode, Finish
+from turnkeep.core.parts import FilePart, SourcePart
 
 TurnState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 ENDED = ("done", "failed", "cancelled")
@@ -16,6 +18,8 @@ EventType = Literal[
     "rewind_reasoning",
     "tool_call",
     "tool_result",
+    "source",
+    "file",
     "waiting",
     "resumed",
     "retrying",
@@ -33,6 +37,18 @@ class Event(Struct, omit_defaults=True):
     """For `rewind` and `rewind_reasoning`: how many code points to take off the end of the text or reasoning."""
     tool: str = ""
     """For `tool_call` and `tool_result`: the tool's name."""
+    call_id: str = ""
+    """For both: the same for a call and its result. A call that runs again after a crash or a wait is told again."""
+    arguments: str = ""
+    """For `tool_call`."""
+    result: str = ""
+    """For `tool_result`."""
+    failed: bool = False
+    """For `tool_result`. For a rewind: a guardrail or a validator may have rejected what it takes back."""
+    nested: bool = False
+    """For both: an agent inside a tool made the call, so it is no part of the answer."""
+    part: SourcePart | FilePart | None = None
+    """For `source` and `file`."""
     seconds: float = 0
     """For `retrying`: the pause before the model's provider is tried again."""
     state: TurnState | None = None
@@ -59,6 +75,27 @@ def text_of(events: Iterable[Event], channel: Channel = "text") -> str:
 
 def reasoning_of(events: Iterable[Event]) -> str:
     return text_of(events, "reasoning")
+
+
+def without_rejected(events: Sequence[Event]) -> list[Event]:
+    """Blank out what a later one of these events takes back as rejected. Lengths stay, so offsets still add up."""
+    shown = list(events)
+    for channel, rewind in _REWINDS.items():
+        dropped: list[list[Any]] = []  # for each rewind that is not used up: how much is left, and if it is secret
+        for at in reversed(range(len(shown))) if any(each.type == rewind and each.failed for each in shown) else ():
+            if (event := shown[at]).type == rewind:
+                dropped.append([event.drop, event.failed])
+            elif event.type == channel and dropped:
+                text, tail = event.text, ""
+                while text and dropped:
+                    count = min(len(text), dropped[-1][0])
+                    text, gone = text[: len(text) - count], text[len(text) - count :]
+                    tail = (" " * count if dropped[-1][1] else gone) + tail
+                    dropped[-1][0] -= count
+                    if not dropped[-1][0]:
+                        dropped.pop()
+                shown[at] = replace(event, text=text + tail)
+    return shown
 
 
 def correction(shown: str, wanted: str, channel: Channel = "text") -> list[Event]:

@@ -169,6 +169,8 @@ class Request(Struct, frozen=True, kw_only=True):
     arguments: str | None = None
     question: str | None = None
     choices: tuple[str, ...] = ()
+    call_id: str | None = None
+    """For an approval: that of the call's events and parts."""
     asked_again_because: str | None = None
     """Set if this turn had a decision already, which covered something else."""
 

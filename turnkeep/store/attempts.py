@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from sqlalchemy import bindparam, select, update
 
+from turnkeep.core.carrying import Pair
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Turn, checked
 from turnkeep.core.endings import Ending, Failure
@@ -13,7 +14,7 @@ from turnkeep.core.journal import Call, Decision, Step, Wait
 from turnkeep.core.refusals import Corrupt, OtherAgent, TurnkeepError
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Usage
-from turnkeep.core.window import History, Pair, Summary
+from turnkeep.core.window import History, Summary
 from turnkeep.core.wire import Snapshot, Work
 from turnkeep.store import history, lifecycle, log, members, pins, requests, retries, sending, stream, subjects, turns
 from turnkeep.store.records import ChatRow, TenantRow, TurnRow, as_json, usage_of

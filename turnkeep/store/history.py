@@ -6,7 +6,8 @@ import msgspec
 from sqlalchemy import bindparam, case, select
 
 from turnkeep.codecs.envelope import Key
-from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Pair, Summary, carry
+from turnkeep.core.carrying import Pair, carry
+from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Summary
 from turnkeep.store.corruption import left_out_if_corrupt
 from turnkeep.store.records import turn_field
 from turnkeep.store.tables import summaries, turns

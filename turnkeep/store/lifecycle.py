@@ -7,12 +7,12 @@ import msgspec
 from sqlalchemy import bindparam, delete, select, update
 
 from turnkeep.core import access, titles
+from turnkeep.core.carrying import PART_BYTES, carry
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import spent_on
 from turnkeep.core.refusals import Corrupt, Refused
 from turnkeep.core.stream import reasoning_of, text_of
 from turnkeep.core.usage import Usage
-from turnkeep.core.window import PART_BYTES, carry
 from turnkeep.store import pins, stream, turns
 from turnkeep.store.records import ChatRow, TenantRow, TurnRow, as_json, turn_field, usage_of
 from turnkeep.store.standing import stand

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from agents import (
     Agent,
     InputGuardrailTripwireTriggered,
+    ItemHelpers,
     Model,
     ModelBehaviorError,
     ModelRefusalError,
@@ -20,17 +22,20 @@ from agents import (
 from turnkeep.agents.answer import Draft
 from turnkeep.agents.calls import Calls
 from turnkeep.agents.failures import TurnFailed, describe, output_rejected
-from turnkeep.agents.inputs import Deps, as_json, as_text, tracked_deps, with_transcript
+from turnkeep.agents.inputs import Deps, as_json, as_text, tracked_deps
+from turnkeep.agents.openai_agents.history import conversation, parts_of
 from turnkeep.agents.openai_agents.mcp import Connections
 from turnkeep.agents.openai_agents.model import respond, text_of
 from turnkeep.agents.openai_agents.runner import run_agent
 from turnkeep.agents.openai_agents.runs import SdkRun
-from turnkeep.agents.openai_agents.stand_ins import StandIns, accept_after_guardrails
+from turnkeep.agents.openai_agents.specialists import answering, specialist_of
+from turnkeep.agents.openai_agents.stand_ins import StandIns, accept_after_guardrails, original
 from turnkeep.agents.protocol import SideRequest
 from turnkeep.agents.providers.quirks import Quirks
 from turnkeep.agents.replies import ModelRequest, Replies
 from turnkeep.agents.run import Run
 from turnkeep.core.catalog import AgentKind
+from turnkeep.core.text import CUT_MARK
 
 
 class OpenAIAgents:
@@ -42,14 +47,14 @@ class OpenAIAgents:
         self._provider, self._quirks = MultiProvider(), Quirks()
 
     async def answer(self, run: Run) -> None:
-        stand_in = StandIns().agent(self._agent)
+        stand_in = StandIns().agent(answering(self._agent, run.memory.specialist, run.context.agent))
         accept_after_guardrails(stand_in, run)
         options = {"context": await tracked_deps(self._deps, run), "run_config": {"model_provider": self._provider}}
         sdk_run = SdkRun(Calls(Replies(run)), Connections(), self._quirks)
         try:
             with trace("turn", disabled=True):
                 # The turn has its own limit on requests.
-                result = await run_agent(sdk_run, stand_in, as_text(with_transcript(run)), max_turns=None, **options)
+                result = await run_agent(sdk_run, stand_in, conversation(run), max_turns=None, **options)
         except (InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered) as tripped:
             raise _stopped_by(tripped.guardrail_result.guardrail) from tripped
         except (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered) as tripped:
@@ -60,11 +65,11 @@ class OpenAIAgents:
             raise
         except ModelRefusalError as error:
             raise TurnFailed("provider_refused", "The model refused to answer.", describe(error)) from error
-        output, draft = result.final_output, run.answer.draft
-        if not isinstance(output, str | None):
-            run.answer.replace(Draft(as_json(output), draft.reasoning))
-        elif output and not draft.text.endswith(output):  # a tool's result is the answer
-            run.answer.replace(draft.followed_by(output))
+        shown = _show_output(run, result.final_output)
+        items = result.to_input_list()[len(ItemHelpers.input_to_new_input_list(result.input)) :]
+        run.parts = parts_of(items, run.files, sdk_run.failed_calls, shown)
+        specialist = specialist_of(self._agent, original(result.last_agent), run.context.agent)
+        run.memory = msgspec.structs.replace(run.memory, specialist=specialist)
 
     async def complete(self, side: SideRequest, request: ModelRequest) -> str:
         chosen, own = self._agent.model, self._agent.model_settings
@@ -86,6 +91,19 @@ class OpenAIAgents:
         output = (await respond(model, arguments, request, self._quirks)).output
         request.has_calls = any(item.type.endswith("_call") for item in output)
         return as_text(text_of(output))
+
+
+def _show_output(run: Run, output: Any) -> str | None:
+    """Make the output the answer. Returns it, if that is not just what the model last wrote."""
+    draft = run.answer.draft
+    if not isinstance(output, str | None):
+        run.output_type = type(output).__name__
+        run.answer.replace(Draft(as_json(output), draft.reasoning))
+        return run.answer.text
+    if output and not draft.text.endswith(as_text(output)) and not draft.text.endswith(CUT_MARK):  # a tool's result
+        run.answer.replace(draft.followed_by(output))
+        return as_text(output)
+    return None
 
 
 def _stopped_by(guardrail: Any) -> TurnFailed:

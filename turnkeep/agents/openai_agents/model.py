@@ -88,9 +88,13 @@ class _Exchange:
         return reply
 
     def _spent(self) -> Usage:
-        if (usage := self._usage) is None:
+        if usage := self._usage:
+            counts = usage.input_tokens or 0, usage.output_tokens or 0, *cache_tokens(usage.input_tokens_details)
+        elif told := self._ending.closing_usage():  # the SDK objected to the reply before it passed this on
+            cached = cache_tokens(told.get("prompt_tokens_details"))
+            counts = told.get("prompt_tokens") or 0, told.get("completion_tokens") or 0, *cached
+        else:
             return UNMEASURED
-        counts = usage.input_tokens or 0, usage.output_tokens or 0, *cache_tokens(usage.input_tokens_details)
         return priced(str(getattr(self._model, "model", "")), self._url, *counts)
 
     async def _whole(self, arguments: Arguments) -> Reply:
@@ -125,6 +129,7 @@ class _Exchange:
                     elif event.type == "error":
                         raise _reported(event)
         except ModelBehaviorError:
+            self._has_begun = True
             if end is None:  # else the SDK objects to an ending that is judged below
                 raise
         splitter.close()

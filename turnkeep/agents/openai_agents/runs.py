@@ -29,9 +29,10 @@ class SdkRun:
     """The SDK cannot resume such a run where it stands, so its approvals are awaited in their policies."""
     tool_errors: dict[str, str] = field(default_factory=dict)
     """What tools raised, by call ID. The SDK tells the model only that they failed."""
+    failed_calls: set[str] = field(default_factory=set)
     computers: dict[int, Tool] = field(default_factory=dict)
     """The stand-in for each computer tool. The SDK keeps one computer for each tool throughout a run."""
-    _call_ids: set[str] = field(default_factory=set)
+    _call_ids: set[object] = field(default_factory=set)
 
     async def next_reply(self, model: Model, arguments: Arguments) -> ModelResponse:
         handoffs = [handoff.tool_name for handoff in arguments["handoffs"]]
@@ -45,6 +46,8 @@ class SdkRun:
 
         kept = json.loads(await self.calls.replies.next(send))
         items = kept["output"]
+        if self.calls.replies.count == 1 and isinstance(earlier := arguments["input"], list):
+            self._call_ids.update(item.get("call_id") for item in earlier if isinstance(item, dict))
         self._make_call_ids_unique(items)
         renamed = _renamed(kept.get("handoffs", handoffs), handoffs)
         for item in (item for item in items if item["type"] == "function_call"):
@@ -54,7 +57,7 @@ class SdkRun:
         return ModelResponse(output=output, usage=SdkUsage(requests=1, **kept["usage"]), response_id=kept.get("id"))
 
     def _make_call_ids_unique(self, items: list[dict[str, Any]]) -> None:
-        """The SDK keeps approvals by call ID, and some providers number theirs afresh in each reply."""
+        """The SDK keeps approvals and tells items apart by call ID, and some providers number theirs afresh in each reply."""
         replies = self.calls.replies
         hosted = {item.get("call_id") for item in items if item["type"].endswith("_output")}
         for index, item in enumerate(items):

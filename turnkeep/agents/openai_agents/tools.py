@@ -87,6 +87,8 @@ async def call_once(call: ToolCall, work: Work, *, typed: bool) -> tuple[Any, bo
         return ToolOutcome(value.encode(), error or shown, error is not None)
 
     output, failed = json.loads(await calls.call(call, once))
+    if failed:
+        current_sdk_run.get().failed_calls.add(call.id)
     return fresh[0] if fresh else output, failed
 
 

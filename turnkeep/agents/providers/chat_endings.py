@@ -73,16 +73,17 @@ class ChatEnding:
 
     def finish(self) -> Finish:
         """Raises if a stream had none of the three endings that servers send."""
-        if self._tail is not None and not (self._reason or _DONE.search(self._tail) or self._closes_with_usage()):
+        if self._tail is not None and not (self._reason or _DONE.search(self._tail) or self.closing_usage()):
             raise BrokenStream
         return finish_of(self._reason)
 
-    def _closes_with_usage(self) -> bool:
+    def closing_usage(self) -> dict[str, Any] | None:
+        """What the stream's last chunk counted, if that had nothing else."""
         for line in reversed((self._tail or b"").splitlines()):
             with suppress(ValueError):
                 match json.loads(line.removeprefix(b"data:")):
                     case {"choices": [_, *_]}:
-                        return False
-                    case {"usage": dict()}:
-                        return True
-        return False
+                        return None
+                    case {"usage": dict(usage)}:
+                        return usage
+        return None

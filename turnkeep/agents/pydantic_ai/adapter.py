@@ -3,12 +3,12 @@
 from typing import Any
 
 import pydantic_ai
-from pydantic_ai import DeferredToolRequests
+from pydantic_ai import AgentRunResult, BinaryContent, DeferredToolRequests
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.durable_exec import BaseDurabilityCapability
 from pydantic_ai.exceptions import ContentFilterError, UnexpectedModelBehavior
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.messages import ModelRequest
 from pydantic_ai.usage import UsageLimits
 
 from turnkeep.agents import replies
@@ -20,10 +20,10 @@ from turnkeep.agents.protocol import SideRequest
 from turnkeep.agents.providers.quirks import Quirks
 from turnkeep.agents.pydantic_ai import internals, side_requests
 from turnkeep.agents.pydantic_ai.capabilities import Journaling, capabilities_for
+from turnkeep.agents.pydantic_ai.history import conversation, parts_of
 from turnkeep.agents.replies import Replies
 from turnkeep.agents.run import Run, current_run
 from turnkeep.agents.threads import ToolThreads
-from turnkeep.core import prompts
 from turnkeep.core.catalog import AgentKind
 from turnkeep.core.refusals import Misconfigured
 
@@ -63,17 +63,6 @@ def _capabilities_of(agent: AbstractAgent[Any, Any]) -> list[AbstractCapability[
     return found
 
 
-def _conversation(run: Run) -> tuple[list[ModelMessage], str]:
-    """The history and the prompt. The notes join the first message, since strict models want roles to alternate."""
-    said = [*(pair.message for pair in run.window.pairs), as_text(run.input)]
-    if notes := prompts.notes(run.window):
-        said[0] = f"{notes}\n\n{said[0]}"
-    history: list[ModelMessage] = []
-    for message, pair in zip(said, run.window.pairs, strict=False):
-        history += ModelRequest([UserPromptPart(message)]), ModelResponse([TextPart(pair.answer)])
-    return history, said[-1]
-
-
 class PydanticAI:
     kind: AgentKind = "pydantic_ai"
 
@@ -94,7 +83,7 @@ class PydanticAI:
         return not is_plain_text or is_judged or internals.has_output_validators(agent)
 
     async def answer(self, run: Run) -> None:
-        history, prompt = _conversation(run)
+        history, prompt = conversation(run)
         deps = await tracked_deps(self._deps, run)
         if history:  # an agent takes a history to hold its system prompt already
             system = await self._agent.system_prompt_parts(deps=deps, message_history=history, prompt=prompt)
@@ -119,16 +108,26 @@ class PydanticAI:
             if any(error is each for each in run.provider_errors) or str(error).startswith("Tool "):
                 raise
             raise output_rejected(error) from error
-        reasoning = run.answer.draft.reasoning
-        if not isinstance(result.output, str | None):
-            run.answer.replace(Draft(as_json(result.output), reasoning))
-        elif result.output:  # a hook, a validator or an output function may have changed the last reply
-            whole = result.response.text or ""
-            # The output leaves out what was said before a provider's own tool ran.
-            untouched = result.response.native_tool_calls and whole.endswith(result.output)
-            earlier = Draft(journaling.before_reply.text, reasoning)
-            run.answer.replace(earlier.followed_by(whole if untouched else result.output))
+        shown = _show_output(run, result, journaling.before_reply)
+        run.parts = parts_of(result.new_messages(), run.files, journaling.output_tools, shown)
 
     async def complete(self, side: SideRequest, request: replies.ModelRequest) -> str:
         deps = await build_deps(self._deps, side.context)
         return await side_requests.complete(self._agent, deps, side_requests.Diverting(side, request, self._quirks))
+
+
+def _show_output(run: Run, result: AgentRunResult[Any], before_reply: Draft) -> str | None:
+    """Make the output the answer. Returns it, if that is not just what the model last wrote."""
+    output, reasoning, written = result.output, run.answer.draft.reasoning, result.response.text or ""
+    if isinstance(output, BinaryContent):  # it is among the parts
+        return None
+    if not isinstance(output, str | None):
+        run.output_type = type(output).__name__
+        run.answer.replace(Draft(as_json(output), reasoning))
+        return run.answer.text
+    if not output:
+        return None
+    # A hook, a validator or an output function may have changed the reply. A provider's own tool only shortens it.
+    is_untouched = output == written or (result.response.native_tool_calls and written.endswith(output))
+    run.answer.replace(Draft(before_reply.text, reasoning).followed_by(written if is_untouched else output))
+    return None if is_untouched else as_text(output)

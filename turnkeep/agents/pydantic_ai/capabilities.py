@@ -107,6 +107,7 @@ class Journaling(AbstractCapability[Any]):
     """False for a nested agent that hands its deferred calls to the tool which runs it."""
     before_reply: Draft = field(default_factory=Draft)
     """The answer as it stood before the model's latest reply."""
+    output_tools: set[str] = field(default_factory=set)
     _enqueued: set[int] = field(default_factory=set)
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -131,16 +132,21 @@ class Journaling(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         if self.calls.replies.speaks:
             answer = self.calls.run.answer
+            self.output_tools.update(tool.name for tool in request_context.model_request_parameters.output_tools)
+            self._expect(ctx)  # so that a call which reached no tool has its ID too
             was_rejected = any(part.part_kind == "retry-feedback" for part in ctx.messages[-1].parts)
             if was_rejected or request_context.attempt > 1:
                 answer.replace(self.before_reply)
             self.before_reply = answer.draft
         return request_context
 
-    def _identify(self, ctx: RunContext[Any], call_id: str | None, name: str, arguments: str) -> ToolCall:
+    def _expect(self, ctx: RunContext[Any]) -> None:
         reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
-        if reply:
-            self.calls.expect(reply, lambda: _calls_in(reply))
+        if reply and (self.calls.replies.count or not self.calls.replies.speaks):  # else it is an earlier turn's
+            self.calls.expect(reply, lambda: _calls_in(reply, self.output_tools))
+
+    def _identify(self, ctx: RunContext[Any], call_id: str | None, name: str, arguments: str) -> ToolCall:
+        self._expect(ctx)
         return self.calls.identify(call_id, name, arguments)
 
     async def on_tool_validate_error(self, ctx: RunContext[Any], *, call: ToolCallPart, error: Any, **_: Any) -> Any:
@@ -200,8 +206,9 @@ class Journaling(AbstractCapability[Any]):
         )
 
 
-def _calls_in(reply: ModelResponse) -> list[tuple[object, str, str]]:
-    return [(part.tool_call_id, part.tool_name, arguments_of(part)) for part in reply.tool_calls]
+def _calls_in(reply: ModelResponse, output_tools: set[str]) -> list[tuple[object, str, str]]:
+    parts = (part for part in reply.tool_calls if part.tool_name not in output_tools)
+    return [(part.tool_call_id, part.tool_name, arguments_of(part)) for part in parts]
 
 
 def _wait_for(requests: DeferredToolRequests, part: ToolCallPart, call: ToolCall) -> Wait:
