@@ -4,12 +4,13 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from turnkeep import History
 from turnkeep.core import prompts
 from turnkeep.core.carrying import PART_BYTES, RESULT_MARK, STOPPED_MARK, Pair, carry, parts_so_far
 from turnkeep.core.parts import TextPart, ToolCallPart, ToolResultPart
-from turnkeep.core.stream import Event, correction, text_of
+from turnkeep.core.stream import Event, correction, text_of, without_rejected
 from turnkeep.core.text import CUT_MARK, byte_size, cut
 from turnkeep.core.window import BUDGET_BYTES, Summary, Window, summarized, window
 
@@ -133,3 +134,16 @@ def test_a_stopped_turn_carries_no_unanswered_call():
         ("text", None),
     ]
     assert pair.parts[-1].text == f"Half\n\n{STOPPED_MARK}"
+
+
+@given(st.lists(st.tuples(st.text("abc", max_size=6), st.booleans()), max_size=6))
+def test_blanking_out_rejected_text_leaves_every_length_and_the_answer(versions):
+    events, shown = [], ""
+    for wanted, is_rejected in versions:
+        events += [replace(event, failed=is_rejected) for event in correction(shown, wanted)]
+        shown = wanted
+    blanked = without_rejected(events)
+    assert text_of(blanked) == shown
+    assert [len(event.text) for event in blanked] == [len(event.text) for event in events]
+    if all(is_rejected for _, is_rejected in versions):
+        assert "".join(event.text for event in blanked).replace(" ", "") == shown

@@ -18,6 +18,7 @@ from turnkeep.agents.journal import Journal, Start, canonical, started
 from turnkeep.agents.replies import Replies
 from turnkeep.core.journal import Call, Details, Reply, Step, Wait
 from turnkeep.core.limits import TOOL_RESULT_BYTES
+from turnkeep.core.parts import TOOL_FAILED
 from turnkeep.core.stream import Event, EventType
 from turnkeep.core.text import clean, cut
 
@@ -225,7 +226,8 @@ class Calls:
             return
         result, seconds = cut(clean(result), TOOL_RESULT_BYTES), round(time.monotonic() - began, 3)
         self.run.recorder.log(replace(entry, result=result, failed=failed, seconds=seconds))
-        self.run.recorder.emit(self._event("tool_result", call, result=result, failed=failed))
+        told = TOOL_FAILED if failed else result  # the exception's text is for operators, who have the log
+        self.run.recorder.emit(self._event("tool_result", call, result=told, failed=failed))
 
     async def _restore_finished(self, through: int | None = None) -> None:
         """Restore the dependencies as the latest reply's finished calls left them, in the order that they finished."""

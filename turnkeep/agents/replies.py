@@ -165,7 +165,7 @@ class Replies:
         tries = 1 + sum(step.usage is None for step in earlier)  # a pause has no usage
         most = self._backoff.attempts or (_TRIES_FOR_AN_EMPTY_REPLY if fault.kind == "empty" else tries + 1)
         longest = min(self._backoff.first_pause * 2 ** min(tries - 1, 30), _LONGEST_PAUSE)
-        pause = round(max(fault.retry_after, random.uniform(longest / 2, longest)), 3) or 0.001
+        pause = round(fault.retry_after or random.uniform(longest / 2, longest), 3) or 0.001
         if (
             not fault.may_pass
             or tries >= most

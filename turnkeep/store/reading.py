@@ -9,7 +9,7 @@ from turnkeep.core import access, cursors, limits
 from turnkeep.core.access import Caller
 from turnkeep.core.commands import Actor
 from turnkeep.core.refusals import no_such_turn
-from turnkeep.core.stream import ENDED, Event
+from turnkeep.core.stream import ENDED, Event, without_rejected
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
 from turnkeep.store import audit, pins, requests, stream, tables, turns
 from turnkeep.store.corruption import left_out_if_corrupt
@@ -201,6 +201,6 @@ def events(tx: Tx, reader: Reader, turn: TurnRow, offset: int) -> list[Event]:
         ended = result(tx, reader, turn)
         found = [Event("text", ended.answer, offset=1)] if ended and ended.answer and offset == 0 else []
     else:
-        found = stream.events(tx, turn.chat_id, turn.number, offset)
+        found = without_rejected(stream.events(tx, turn.chat_id, turn.number, offset))
     end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))
     return [*found, end] if turn.state in ENDED else found

@@ -57,7 +57,7 @@ class SdkRun:
         return ModelResponse(output=output, usage=SdkUsage(requests=1, **kept["usage"]), response_id=kept.get("id"))
 
     def _make_call_ids_unique(self, items: list[dict[str, Any]]) -> None:
-        """The SDK keeps approvals and tells items apart by call ID, and some providers number theirs afresh in each reply."""
+        """The SDK tells approvals and items apart by call ID, and some providers number theirs afresh in each reply."""
         replies = self.calls.replies
         hosted = {item.get("call_id") for item in items if item["type"].endswith("_output")}
         for index, item in enumerate(items):
