@@ -131,9 +131,18 @@ async def test_what_cannot_be_sealed_as_it_was_meant_is_refused_with_its_cause(s
     assert (await sqlite_codec.encode("", turn)).status_code == 401
 
 
+def loaded(schema):
+    """The order within `anyOf` means nothing, and differs between versions of msgspec."""
+
+    def in_order(part):
+        return part | {"anyOf": sorted(part["anyOf"], key=str)} if "anyOf" in part else part
+
+    return json.loads(schema, object_hook=in_order)
+
+
 def test_the_documented_schemas_are_those_of_the_types():
     remedy = "Run: python -m turnkeep.http.codec_commands > docs/signals.schema.json"
-    assert json.loads((DOCS / "signals.schema.json").read_text()) == json.loads(json.dumps(schemas())), remedy
+    assert loaded((DOCS / "signals.schema.json").read_text()) == loaded(json.dumps(schemas())), remedy
     validator = jsonschema.Draft202012Validator(schemas())
     assert validator.is_valid({"kind": "turn", "id": "t", "opens": True, "agent": "support", "text": "Hi"})
     assert not validator.is_valid({"kind": "turn", "id": "t", "text": "Hi"})
