@@ -124,7 +124,7 @@ async def test_a_busy_chat_refuses_queues_and_stops(as_kim, system):
 async def test_a_failed_turn_has_its_own_exit_status_and_can_be_retried(as_kim, kim):
     failed = await as_kim.run("conversation", "start", "support", "fail no luck", "--json")
     assert failed.exit_code == 4
-    assert "no luck" in failed.stderr
+    assert json.loads(failed.stderr)["error"]["error_code"] == "agent_error"
     chat = json.loads(failed.stdout)["chat_id"]
     assert (await as_kim.run("conversation", "retry", chat)).exit_code == 4
     assert [turn.message for turn in (await kim.chat(chat).read()).turns] == ["fail no luck"] * 2
@@ -185,8 +185,9 @@ async def test_pins_log_and_export(as_kim, kim, tmp_path):
     assert (await as_kim.run("conversation", "export", chat.id, "-o", file)).exit_code == 1
 
 
-async def test_users_text_cannot_command_the_terminal(as_kim, kim):
-    chat = await said(kim, f"tool {HOSTILE}")
+async def test_users_text_cannot_command_the_terminal(cli, acme):
+    cli.env["TURNKEEP_AS"] = "olga"  # an operator is shown an exception's text too
+    chat = await said(acme.as_person("olga"), f"tool {HOSTILE}")
     for arguments in (
         ("send", chat.id, HOSTILE, "--stream"),
         ("send", chat.id, f"fail {HOSTILE}"),
@@ -197,10 +198,10 @@ async def test_users_text_cannot_command_the_terminal(as_kim, kim):
         ("export", chat.id, "--json"),
         ("mine",),
     ):
-        shown = (await as_kim.run("conversation", *arguments)).output
+        shown = (await cli.run("conversation", *arguments)).output
         assert "[bold red]x[/] :smile:" in shown, arguments
         assert not set(shown) & set("\x1b\x07\x9b\u202e"), arguments
-    assert (await as_kim.json("conversation", "get", chat.id))["turns"][1]["message"] == HOSTILE
+    assert (await cli.json("conversation", "get", chat.id))["turns"][1]["message"] == HOSTILE
 
 
 async def test_a_carriage_return_is_spelt_out_unless_it_is_part_of_a_line_end(as_kim, kim):
