@@ -30,17 +30,17 @@ class _ToLoopback(httpx2.AsyncHTTPTransport):
         return await super().handle_async_request(httpx2.Request(request.method, url, **parts))
 
 
-def _http_client(url):
-    return httpx2.AsyncClient(transport=_ToLoopback(url), trust_env=False, timeout=600)
+def _http_client(url, timeout):
+    return httpx2.AsyncClient(transport=_ToLoopback(url), trust_env=False, timeout=timeout)
 
 
-def _openai_client(url, posing_as):
+def _openai_client(url, posing_as, timeout):
     from openai import AsyncOpenAI
 
-    return AsyncOpenAI(base_url=posing_as or url, api_key="test", max_retries=0, http_client=_http_client(url))
+    return AsyncOpenAI(base_url=posing_as or url, api_key="test", max_retries=0, http_client=_http_client(url, timeout))
 
 
-def pydantic_model(url, api="chat", name=None, *, posing_as=None, **options):
+def pydantic_model(url, api="chat", name=None, *, posing_as=None, timeout=600, **options):
     name, root = name or _NAMES[api], url.removesuffix("/v1")
     if api == "anthropic":
         from anthropic import AsyncAnthropic
@@ -48,25 +48,25 @@ def pydantic_model(url, api="chat", name=None, *, posing_as=None, **options):
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
         client = AsyncAnthropic(
-            base_url=posing_as or root, api_key="test", max_retries=0, http_client=_http_client(url)
+            base_url=posing_as or root, api_key="test", max_retries=0, http_client=_http_client(url, timeout)
         )
         return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client), **options)
     if api == "google":
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        provider = GoogleProvider(base_url=posing_as or root, api_key="test", http_client=_http_client(url))
+        provider = GoogleProvider(base_url=posing_as or root, api_key="test", http_client=_http_client(url, timeout))
         return GoogleModel(name, provider=provider, **options)
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
-    return kind(name, provider=OpenAIProvider(openai_client=_openai_client(url, posing_as)), **options)
+    return kind(name, provider=OpenAIProvider(openai_client=_openai_client(url, posing_as, timeout)), **options)
 
 
-def agents_model(url, api="chat", name=None, *, posing_as=None):
+def agents_model(url, api="chat", name=None, *, posing_as=None, timeout=600):
     from agents import OpenAIChatCompletionsModel, OpenAIResponsesModel
 
     kind = {"chat": OpenAIChatCompletionsModel, "responses": OpenAIResponsesModel}[api]
-    return kind(name or _NAMES[api], _openai_client(url, posing_as))
+    return kind(name or _NAMES[api], _openai_client(url, posing_as, timeout))
