@@ -249,7 +249,8 @@ async def test_renaming_an_agent_repeats_nothing(kind, desk, refund, refunds):
 @pytest.mark.parametrize("reached_by", ["handoff", "as_tool"])
 async def test_renaming_a_specialist_repeats_nothing(kind, desk, refund, refunds, reached_by):
     def front_desk(name):
-        specialist = kind.agent(refund, approval={refund: lambda arguments: arguments["amount"] > 5}, name=name)
+        approval = {refund: lambda arguments: arguments["amount"] > 5}
+        specialist = kind.agent(refund, approval=approval, name=name, instructions="Give refunds.")
         if reached_by == "handoff":
             return kind.agent(handoffs=[agents.handoff(specialist, tool_name_override="billing")])
         return kind.agent(specialist.as_tool("billing", "Refunds."))
@@ -265,6 +266,30 @@ async def test_renaming_a_specialist_repeats_nothing(kind, desk, refund, refunds
     assert await desk.answer(turn) == "Done."
     assert refunds == [1, 10]
     assert len(kind.provider.requests) == (4 if reached_by == "handoff" else 5)
+
+
+@kinds(*BOTH_SDKS)
+async def test_new_instructions_for_a_nested_agent_repeat_none_of_its_tools(kind, desk, refund, refunds):
+    def front_desk(instructions):
+        async def consult() -> str:
+            return await kind.run(kind.agent(refund, ask, name="billing", instructions=instructions), "Refund")
+
+        return kind.agent(consult)
+
+    def next_step(request):
+        steps = [call("refund", amount=10), call("ask", question="Tell them?", choices=[]), "Done."]
+        return steps[len(request.said("call")) if "Refund" in request.said("user") else -1]
+
+    kind.provider.replies = [call("consult"), next_step]
+    await desk.serve(front_desk("Be brief."))
+    turn = await desk.start()
+    request = await desk.request(turn)
+    await desk.serve(front_desk("Be brief and kind."))
+    await desk.olga.answer(request.id, "yes")
+
+    await desk.open_requests(turn)
+    assert refunds == [10]
+    assert (await desk.ended(turn)).error_code in (None, "agent_changed")
 
 
 @kinds(*BOTH_SDKS)

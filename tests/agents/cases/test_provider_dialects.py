@@ -25,12 +25,14 @@ async def look_up() -> str:
 
 
 @kinds(*ON_OPENAI_CLIENTS, "remote-chat")
-async def test_a_server_that_does_not_know_store_never_gets_it(kind, desk):
+async def test_a_server_that_does_not_know_store_answers(kind, desk):
     kind.provider.refuses = {"store"}
     await desk.serve(kind.agent())
 
     assert await desk.answer(await desk.start()) == "Hello"
-    assert kind.provider.refused == []
+    assert await desk.answer(await desk.start()) == "Hello"
+    # The Responses API stores by default wherever it is served, so a server is asked not to until it refuses.
+    assert len(kind.provider.refused) == (1 if kind.api == "responses" else 0)
 
 
 @kinds(*ON_OPENAI_CLIENTS)

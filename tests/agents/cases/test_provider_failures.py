@@ -29,7 +29,7 @@ async def test_a_turn_outlasts_every_passing_status_and_charges_once(kind, desk)
         charges.append(1)
         return "charged"
 
-    gateway = Reply(status=502, body="<html>Bad gateway</html>", headers={"retry-after": "0"})
+    gateway = Reply(status=502, body="<html>Bad gateway</html>", headers={"retry-after": "0.01"})
     failures = [*map(busy, (408, 429, 500, 503, 504, 529)), gateway]
     before = [] if kind.sdk == "remote" else [call("charge")]
     kind.provider.replies = [*before, *failures, "Paid."]
@@ -38,7 +38,7 @@ async def test_a_turn_outlasts_every_passing_status_and_charges_once(kind, desk)
 
     assert await desk.answer(turn) == "Paid."
     assert (len(charges), len(kind.provider.requests)) == (len(before), len(before) + len(failures) + 1)
-    assert len(pauses_in(await events_of(turn))) == len(failures)
+    assert pauses_in(await events_of(turn)) == [0.01] * len(failures)
 
 
 @kinds(*EVERY_KIND)

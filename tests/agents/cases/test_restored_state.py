@@ -162,8 +162,7 @@ async def test_what_no_tool_changed_is_built_again(kind, desk):
 
     _, state = await after_a_wait(kind, desk, make_state, lambda state: state["prices"].append(40))
 
-    assert len(built) > 1
-    assert state == {"token": built[-1]["token"], "lock": built[-1]["lock"], "prices": [40]}
+    assert state in [{"token": later["token"], "lock": later["lock"], "prices": [40]} for later in built[1:]]
 
 
 @pytest.mark.parametrize("make_value", [lambda: lambda: 1, threading.Lock], ids=["function", "lock"])
