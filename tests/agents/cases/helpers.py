@@ -13,7 +13,7 @@ def call(tool, text=(), **arguments):
     return Reply(text, [(tool, arguments)], tag=f"{next(_tags)}x")
 
 
-def busy(status=429, retry_after=0.01):
+def busy(status=429, retry_after=0):
     return Reply("Try later", status=status, headers={"retry-after": str(retry_after)})
 
 

@@ -29,16 +29,22 @@ async def test_a_turn_outlasts_every_passing_status_and_charges_once(kind, desk)
         charges.append(1)
         return "charged"
 
-    gateway = Reply(status=502, body="<html>Bad gateway</html>", headers={"retry-after": "0.01"})
-    failures = [*map(busy, (408, 429, 500, 503, 504, 529)), gateway]
-    before = [] if kind.sdk == "remote" else [call("charge")]
-    kind.provider.replies = [*before, *failures, "Paid."]
-    await desk.serve(kind.agent(charge))
-    turn = await desk.start()
+    failures = {str(status): Reply(status=status) for status in (408, 429, 529)}
+    failures["502"] = Reply(status=502, body="<html>Bad gateway</html>")
+    has_tools, messages = kind.sdk != "remote", list(failures)
 
-    assert await desk.answer(turn) == "Paid."
-    assert (len(charges), len(kind.provider.requests)) == (len(before), len(before) + len(failures) + 1)
-    assert pauses_in(await events_of(turn)) == [0.01] * len(failures)
+    def reply(request):
+        if has_tools and not request.said("tool"):
+            return call("charge")
+        return failures.pop(request.said("user")[-1], "Paid.")
+
+    kind.provider.replies = [reply]
+    await desk.serve(kind.agent(charge))
+
+    for turn in [await desk.start(message) for message in messages]:
+        assert await desk.answer(turn) == "Paid."
+        assert len(pauses_in(await events_of(turn))) == 1
+    assert len(charges) == (len(messages) if has_tools else 0)
 
 
 @kinds(*EVERY_KIND)

@@ -4,9 +4,11 @@ import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
-from tests.system import unique
+from tests.system import eventually, unique
 from turnkeep import Chats
+from turnkeep.core import wire
 from turnkeep.worker import App
 
 PATIENCE_SECONDS = 40
@@ -15,8 +17,8 @@ _ABRUPT = {"graceful_shutdown_timeout": timedelta(0)}
 
 
 class Desk:
-    def __init__(self, settings, tenant):
-        self._settings, self._worker = settings, AsyncExitStack()
+    def __init__(self, settings, temporal, tenant):
+        self._settings, self._temporal, self._worker = settings, temporal, AsyncExitStack()
         self.tenant, self.agent_name = tenant, unique("shop")
         self.kim, self.olga = tenant.as_person("kim"), tenant.as_person("olga")
         """A member and an operator, both with the content permission."""
@@ -24,10 +26,18 @@ class Desk:
 
     async def serve(self, agent, *, worker_options=None, **options):
         """Kill the worker, if there is one, and start another with this agent."""
+        for chat in self.chats:
+            await eventually(partial(self._is_at_rest, chat))
         await self._worker.aclose()
         app = App(worker_options=_ABRUPT | (worker_options or {}))
         app.add(agent, name=self.agent_name, **options)
         await self._worker.enter_async_context(app.running(self._settings))
+
+    async def _is_at_rest(self, chat):
+        """A workflow task that dies with its worker would cost the test Temporal's time-out of ten seconds."""
+        is_running = (await chat.facts()).state == "running"
+        found = (await self._temporal.get_workflow_handle(wire.chat_workflow(chat.id)).describe()).raw_description
+        return not found.HasField("pending_workflow_task") and (is_running or not found.pending_activities)
 
     @property
     def chat(self):
@@ -100,7 +110,7 @@ async def desks(settings):
         await tenant.configure()
         await tenant.put_person("kim", role="member", content=True)
         await tenant.put_person("olga", role="operator", content=True)
-        desk = Desk(own, tenant)
+        desk = Desk(own, chats.backend.temporal, tenant)
         try:
             yield desk
         finally:

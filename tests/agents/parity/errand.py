@@ -109,7 +109,7 @@ class Errand:
             step, calls = f"model {number}", [*self._plan.replies, []][number]
         match await self._reach(step):
             case "outage":
-                return Reply("Busy", status=503, headers={"retry-after": "0.01"})
+                return Reply("Busy", status=503)
             case "broken stream":
                 return Reply("Half a", ending="drop")
             case "refusal":

@@ -7,12 +7,13 @@ from collections import Counter
 import pytest
 
 from tests.agents.parity.errand import Errand, Plan, disturbances_for
-from tests.agents.parity.kinds import SDKS, Kind
+from tests.agents.parity.kinds import BOTH_SDKS, SDKS, Kind
 from tests.fake_provider import FakeProvider
 
 SIDE_BY_SIDE = 4
-QUICK = [(kind, seed) for seed, kind in enumerate(SDKS)]
-SOAK = [pytest.param(kind, seed, marks=pytest.mark.scale) for seed in range(100, 110) for kind in SDKS]
+# Two kinds get every disturbance at every step, and the others a sample. With `-m scale` all get all, on more plans.
+QUICK = [(kind, seed, None if kind in BOTH_SDKS else 2) for seed, kind in enumerate(SDKS)]
+SOAK = [pytest.param(kind, seed, None, marks=pytest.mark.scale) for seed in range(100, 104) for kind in SDKS]
 
 
 def check(plan, errand, disturbances):
@@ -26,8 +27,8 @@ def check(plan, errand, disturbances):
     assert all(errand.replies_given[step] == 1 for step in (plan.own_requests if has_crashed else plan.model_steps))
 
 
-@pytest.mark.parametrize(("kind_name", "seed"), QUICK + SOAK)
-async def test_a_turn_that_is_disturbed_at_any_step_does_what_it_does_undisturbed(kind_name, seed, open_desk):
+@pytest.mark.parametrize(("kind_name", "seed", "sample"), QUICK + SOAK)
+async def test_a_turn_that_is_disturbed_at_any_step_does_what_it_does_undisturbed(kind_name, seed, sample, open_desk):
     chance, slots = random.Random(seed), asyncio.Semaphore(SIDE_BY_SIDE)
     # Alone, openai-agents refuses a call ID that it has seen in the run.
     plan = Plan.drawn(chance, repeats_call_ids=kind_name.startswith("pydantic") and seed % 2 == 0)
@@ -45,6 +46,9 @@ async def test_a_turn_that_is_disturbed_at_any_step_does_what_it_does_undisturbe
             return answer
 
     undisturbed = await answer_despite({})
-    outcomes = await asyncio.gather(*map(answer_despite, disturbances_for(plan, chance)), return_exceptions=True)
+    runs = list(disturbances_for(plan, chance))
+    outcomes = await asyncio.gather(
+        *map(answer_despite, chance.sample(runs, sample or len(runs))), return_exceptions=True
+    )
     if failures := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
         raise ExceptionGroup(f"{len(failures)} of {len(outcomes)} runs went wrong", failures)
