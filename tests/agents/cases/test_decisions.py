@@ -210,6 +210,18 @@ async def test_an_approval_does_not_cover_a_later_call_with_the_same_id(kind, de
     assert refunds == [10]
 
 
+@kinds("agents-chat")
+@pytest.mark.parametrize("second_amount", [10, 9000])
+async def test_a_call_id_that_the_sdk_has_seen_approved_runs_nothing_more(kind, desk, refund, refunds, second_amount):
+    kind.provider.replies = [*(Reply(calls=[("refund", {"amount": each})]) for each in (10, second_amount)), "Done."]
+    await desk.serve(kind.agent(refund, approval={refund: True}))
+    turn = await desk.start()
+    await desk.approve(turn)
+
+    await desk.open_requests(turn)
+    assert refunds == [10]
+
+
 @kinds(*BOTH_SDKS)
 async def test_twin_calls_are_decided_one_by_one(kind, desk, refund, refunds):
     kind.provider.replies = [Reply(calls=[("refund", {"amount": 10})] * 2), "Done."]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import agents
 import pydantic_ai
 import pytest
 
@@ -17,12 +18,29 @@ NESTINGS = pytest.mark.parametrize(
         ("pydantic-chat", "run"),
         ("pydantic-chat", "with usage"),
         ("pydantic-chat", "other SDK"),
+        ("pydantic-chat", "streamed"),
         ("agents-responses", "run"),
+        ("agents-responses", "streamed"),
         ("agents-responses", "as_tool"),
         ("agents-responses", "other SDK"),
     ],
     indirect=["kind"],
 )
+
+
+async def streamed_by_pydantic_ai(agent, message):
+    async def read(context, events):
+        async for _ in events:
+            pass
+
+    return (await agent.run(message, event_stream_handler=read)).output
+
+
+async def streamed_by_openai_agents(agent, message):
+    result = agents.Runner.run_streamed(agent, message)
+    async for _ in result.stream_events():
+        pass
+    return result.final_output
 
 
 def with_an_expert(kind, how, *expert_tools):
@@ -34,6 +52,10 @@ def with_an_expert(kind, how, *expert_tools):
 
         async def consult(context: pydantic_ai.RunContext, input: str) -> str:
             return (await expert.run(input, usage=context.usage)).output
+    elif how == "streamed":
+
+        async def consult(input: str) -> str:
+            return await (streamed_by_pydantic_ai if kind.is_pydantic else streamed_by_openai_agents)(expert, input)
     else:
 
         async def consult(input: str) -> str:
