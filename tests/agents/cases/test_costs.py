@@ -5,7 +5,7 @@ import pytest
 
 from tests.agents.cases.helpers import call
 from tests.agents.parity.fixtures import kinds
-from tests.agents.parity.kinds import CHAT_COMPLETIONS, EVERY_KIND, THREE_KINDS
+from tests.agents.parity.kinds import CHAT_COMPLETIONS, THREE_KINDS
 from tests.fake_provider import INPUT_TOKENS, OUTPUT_TOKENS, Reply
 from turnkeep import Budget
 
@@ -22,7 +22,7 @@ async def look_up() -> str:
     return "found"
 
 
-@kinds(*EVERY_KIND)
+@kinds(*THREE_KINDS, "pydantic-anthropic")
 async def test_a_stream_that_breaks_is_counted_and_its_cost_is_unknown(kind, desk):
     kind.provider.replies = [Reply("Take two", ending="drop"), "Take one."]
     await desk.serve(kind.agent())

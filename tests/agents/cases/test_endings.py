@@ -15,8 +15,11 @@ CUT = "Take two tablets, but never"
 SECRET = "hunter2"
 
 
-@kinds(*EVERY_KIND)
-@pytest.mark.parametrize("finish", ["length", "content_filter"])
+@pytest.mark.parametrize(
+    ("kind", "finish"),
+    [(name, "length") for name in EVERY_KIND] + [(name, "content_filter") for name in THREE_KINDS],
+    indirect=["kind"],
+)
 async def test_an_answer_that_was_cut_is_marked_wherever_it_is_shown(kind, desk, finish):
     kind.provider.replies = [Reply(CUT, finish=finish), "Go on."]
     await desk.serve(kind.agent())

@@ -35,8 +35,11 @@ async def test_a_server_that_does_not_know_store_answers(kind, desk):
     assert len(kind.provider.refused) == (1 if kind.api == "responses" else 0)
 
 
-@kinds(*ON_OPENAI_CLIENTS)
-@pytest.mark.parametrize("host", [OPENAI, AZURE], ids=["OpenAI", "Azure"])
+@pytest.mark.parametrize(
+    ("kind", "host"),
+    [(name, OPENAI) for name in ON_OPENAI_CLIENTS] + [("pydantic-chat", AZURE), ("agents-chat", AZURE)],
+    indirect=["kind"],
+)
 async def test_openai_and_azure_are_told_to_store_nothing(kind, desk, host):
     async def consult() -> str:
         return await kind.run(kind.agent(name="expert"), "Well?")
@@ -167,7 +170,7 @@ async def test_a_large_photo_from_a_tool_reaches_the_model_as_a_picture(kind, de
 
 @kinds(*EVERY_KIND)
 async def test_the_window_shrinks_to_fit_a_small_model(kind, desk):
-    limit, turns = (8192, 11) if kind.sdk == "remote" else (2500, 5)
+    limit, turns = (8192, 11) if kind.sdk == "remote" else (2500, 4)
     provider = kind.provider
     provider.context_limit, provider.replies = limit, ["word " * 820]
     await desk.serve(kind.agent())

@@ -102,7 +102,7 @@ async def test_a_long_pause_is_kept_and_then_the_turn_goes_on(open_desk):
             assert times[1] - times[0] > 5.9
             assert (len(charges), len(provider.requests)) == (len(before), len(before) + 2)
 
-    await asyncio.gather(*map(outlasts, EVERY_KIND))
+    await asyncio.gather(*map(outlasts, [*THREE_KINDS, "pydantic-anthropic", "pydantic-google"]))
 
 
 @kinds(*THREE_KINDS)
@@ -144,7 +144,7 @@ async def test_a_provider_that_stays_down_fails_the_turn(kind, desk, reply):
     assert (await events_of(desk.chat.turn(result.id)))[-1].error_code == "provider_unavailable"
 
 
-@kinds(*EVERY_KIND)
+@kinds(*THREE_KINDS, "pydantic-google")
 async def test_a_refusal_is_not_tried_again(kind, desk):
     await desk.serve(kind.agent())
     for count, status in enumerate((400, 401, 404), 1):

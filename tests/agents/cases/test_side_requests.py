@@ -99,16 +99,10 @@ async def test_they_offer_no_tool_and_force_none(kind, desk, titled):
         assert [name for name in ("tools", "tool_choice", "parallel_tool_calls") if request.body.get(name)] == []
 
 
-NOT_WHOLE = pytest.mark.parametrize(
-    "reply",
-    [Reply("Zebras and", finish="length"), Reply("Zebras and", finish="content_filter")],
-    ids=["length", "content_filter"],
-)
-
-
 @kinds(*THREE_KINDS, "agents-chat")
-@NOT_WHOLE
-async def test_a_title_or_summary_that_was_cut_is_discarded(kind, desk, titled, reply):
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+async def test_a_title_or_summary_that_was_cut_is_discarded(kind, desk, titled, finish):
+    reply = Reply("Zebras and", finish=finish)
     reply_with(kind.provider, title=reply, summary=reply)
     await desk.serve(kind.agent(), history=SHORT_MEMORY)
 

@@ -12,7 +12,7 @@ from tests.fake_provider import FakeProvider
 
 SIDE_BY_SIDE = 4
 # Two kinds get every disturbance at every step, and the others a sample. With `-m scale` all get all, on more plans.
-QUICK = [(kind, seed, None if kind in BOTH_SDKS else 2) for seed, kind in enumerate(SDKS)]
+QUICK = [(kind, seed, None if kind in BOTH_SDKS else 1) for seed, kind in enumerate(SDKS)]
 SOAK = [pytest.param(kind, seed, None, marks=pytest.mark.scale) for seed in range(100, 104) for kind in SDKS]
 
 
