@@ -5,7 +5,7 @@ import sys
 
 from benchmarks import work
 from benchmarks.rig import apart, medians, memory_mb, rig, table
-from tests.lists.seed import seed_chats
+from tests.services.lists.seed import seed_chats
 
 LONG_CHAT, LONG_LIST, MANY_CHATS = 5000, 10_000, 10_000
 

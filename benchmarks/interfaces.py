@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 
 from benchmarks.rig import DATABASES, apart, medians, process, rig, table, timed
 from benchmarks.wide import KILOBYTE, MEGABYTE
-from tests.lists.seed import seed_chats
+from tests.services.lists.seed import seed_chats
 from turnkeep.local.processes import LOOPBACK, free_port
 
 ROUNDS = 60

@@ -3,33 +3,28 @@
 import uuid
 from datetime import timedelta
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from benchmarks.rig import DATABASES, longest_stall, medians, person_in, rig, table, timed
 from benchmarks.worker import bench_app
-from tests.lists.seed import seed_chats
+from tests.services.lists.seed import seed_chats
 from tests.system import Clock
 from turnkeep.core.limits import MIB
-from turnkeep.store import lifecycle, tables, turns
-from turnkeep.store.records import turn_field
-from turnkeep.store.standing import load_chat
+from turnkeep.services.access.context import load_chat
+from turnkeep.services.chats import changing
+from turnkeep.store import tables
+from turnkeep.store.content import insert_copy
 
 KILOBYTE, MEGABYTE = "Grüße, 你好 " * 66, "é" * (MIB // 2)
 SHAPES = {"100 and 1,000 turns of 1 KB": (KILOBYTE, 100), "4 and 40 turns of 1 MiB": (MEGABYTE, 4)}
 
 
 def _repeat_first_turn(tx, chat_id, count):
-    _, chat = load_chat(tx, chat_id, lock=True)
-    key, first = tx.key(chat_id), turns.numbered(tx, chat_id, 1, whole=True)
+    chat = load_chat(tx, chat_id, lock=True).chat
+    first = tx.one(tables.turns.select().filter_by(chat_id=chat_id, number=1))
     for number in range(2, count + 1):
-        sealed = {
-            field: key.seal(key.open(value, turn_field(1, field)), turn_field(number, field))
-            for field in ("message", "answer", "carried")
-            if (value := getattr(first, field))
-        }
-        chat.turns, chat.latest_turn = number, str(uuid.uuid4())
-        tx.put(tables.turns, [asdict(replace(first, number=number, id=chat.latest_turn, **sealed))])
-    lifecycle.save(tx, chat)
+        insert_copy(tx, tables.turns, first._asdict(), number=number, id=(latest := str(uuid.uuid4())))
+    changing.save(tx, chat, replace(chat, turns=count, latest_turn=latest))
 
 
 async def long_chat(chats, kim, text, count, agent="bench"):

@@ -16,7 +16,7 @@ from turnkeep.client.session import Session
 from turnkeep.client.turn import Turn
 from turnkeep.core import wire
 from turnkeep.core.stream import Event
-from turnkeep.store import lists
+from turnkeep.services.lists import listed
 
 Result = TypeVar("Result")
 
@@ -129,4 +129,4 @@ class Load:
 
 
 async def list_id(chats: Chats, person: Session) -> str:
-    return next(iter((await chats.backend.store.read(lists.of_caller, person.actor)).pending))
+    return next(iter((await chats.backend.store.read(listed.of_caller, person.actor)).pending))

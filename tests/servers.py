@@ -65,13 +65,13 @@ class PostgresServer:
         self._running.enter_context(
             child_process(command, stop_signal=signal.SIGINT, stdout=log, stderr=log, cwd=self.folder, **UNPRIVILEGED)
         )
-        patiently = Retrying(
+        with_retries = Retrying(
             retry=retry_if_exception_type(psycopg.OperationalError),
             wait=wait_fixed(0.05),
             stop=stop_after_delay(30),
             retry_error_callback=self._did_not_start,
         )
-        patiently(psycopg.connect, self.url()).close()
+        with_retries(psycopg.connect, self.url()).close()
 
     def _did_not_start(self, _):
         raise RuntimeError(f"PostgreSQL did not start:\n{self.log.read_text()}")

@@ -31,8 +31,8 @@ from turnkeep.ops import health
 from turnkeep.ops.collector import ease_collector
 from turnkeep.ops.logs import start_logging
 from turnkeep.ops.monitor import monitoring
+from turnkeep.services.chats import catalogs
 from turnkeep.settings import Settings
-from turnkeep.store import catalogs
 from turnkeep.transport import search_attributes
 from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.transport.schedule import schedule_sweeps

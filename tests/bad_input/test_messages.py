@@ -89,7 +89,7 @@ async def test_a_thousand_bad_messages_change_nothing_and_stall_nothing(settings
         async with asyncio.timeout(120):
             await asyncio.gather(*(send_some() for _ in range(AT_ONCE)))
         for each in (chat, other):
-            await system.chats.backend.courier.wake(each.id)
+            await system.chats.backend.dispatcher.wake(each.id)
         assert await kim.list() == listed
         assert await stored(system) == before
 
@@ -97,7 +97,7 @@ async def test_a_thousand_bad_messages_change_nothing_and_stall_nothing(settings
         kim = system.chats.tenant(acme.name).as_person("kim")
         assert await kim.list() == listed
         for each in (chat, other):
-            await system.chats.backend.courier.wake(each.id)
+            await system.chats.backend.dispatcher.wake(each.id)
         assert await stored(system) == before
         for each in (chat, other):
             assert await answer(kim.chat(each.id).send("Still there?")) == "Echo: Still there?"
@@ -120,7 +120,7 @@ async def test_a_chat_and_a_list_that_were_started_with_junk_work(sqlite_system)
     for arguments in (odd, odd[-1:], real[:1], real[-1:]):
         for workflow_id, kind in kinds.items():
             await junk.restart(workflow_id, kind, system.settings.task_queue, arguments, fields)
-        await system.chats.backend.courier.wake(chat.id)
+        await system.chats.backend.dispatcher.wake(chat.id)
         assert await kim.list() == listed
     assert await answer(chat.send("Again")) == "Echo: Again"
     assert worker_failures(await events_of(system, *kinds)) == []

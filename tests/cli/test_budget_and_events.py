@@ -1,6 +1,6 @@
 import pytest
 
-from tests.access.table import EVENT, table_app
+from tests.services.access.table import EVENT, table_app
 from tests.system import running, said
 
 

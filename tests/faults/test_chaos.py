@@ -13,9 +13,9 @@ from chaos.load import list_id
 from chaos.run import storm
 from turnkeep import Chats
 from turnkeep.core import wire
-from turnkeep.core.listing import Batch, Change
+from turnkeep.core.listing import Change, RowBatch
 from turnkeep.store import tables
-from turnkeep.store.records import turn_field
+from turnkeep.store.content import seal
 
 LEAK = witness.MARKER * 2
 """Twice, since the end of a page in a server's file may split one."""
@@ -37,7 +37,7 @@ async def plant_faults(cluster, chats, found):
     first, second, third, fourth = found.stories[:4]
 
     def rewrite(tx, turn, answer):
-        sealed = tx.key(turn.chat_id).seal_text(answer, turn_field(turn.number, "answer"))
+        sealed = seal(tx.key(turn.chat_id), tables.turns.c.answer, answer, number=turn.number)
         tx.run(update(tables.turns).where(tables.turns.c.id == turn.id).values(answer=sealed))
 
     def in_the_store(tx):
@@ -55,7 +55,7 @@ async def plant_faults(cluster, chats, found):
     its_list = temporal.get_workflow_handle(wire.list_workflow(await list_id(chats, owner)))
     # A signal's name is not sealed. It goes first: rows may start a new run, which a search would find only later.
     await its_list.signal(LEAK)
-    await its_list.signal(wire.ROWS_SIGNAL, Batch([Change((False, 0, fourth.page.id, 10**6), None)]))
+    await its_list.signal(wire.ROWS_SIGNAL, RowBatch([Change((False, 0, fourth.page.id, 10**6), None)]))
     (cluster.folder / "worker-0.log").write_text(witness.MARKER)
 
 

@@ -13,7 +13,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from tests.system import running
 from turnkeep.activities import turn
-from turnkeep.store import attempts
+from turnkeep.services.turns import attempts
 from turnkeep.worker import App
 
 GIVE_UP_SECONDS = 20

@@ -8,7 +8,7 @@ from tests.scripted import prompts_in
 from tests.system import answer, eventually, running, said
 from turnkeep import Chats
 from turnkeep.core import wire
-from turnkeep.core.commands import Outcome, Turn
+from turnkeep.core.commands import Outcome, SendTurn
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ async def test_a_raw_signal_that_a_termination_took_has_no_outcome_and_may_be_se
         kim, temporal = acme.as_person("kim"), chats.backend.temporal
         chat = kim.chat((await kim.by_signal.start("support", "One")).chat_id)
         workflow = temporal.get_workflow_handle(wire.chat_workflow(chat.id))
-        raw = Turn(id="raw", chat=chat.id, actor=kim.actor, text="Two")
+        raw = SendTurn(id="raw", chat=chat.id, actor=kim.actor, text="Two")
         await workflow.signal("turn", raw)
         await upset(temporal, workflow.id, "terminate")
         async with running(settings):

@@ -8,7 +8,9 @@ from sqlalchemy import event
 
 from tests.formats.recorded import restore
 from turnkeep import Chats
-from turnkeep.store import erasure, outbox, tables
+from turnkeep.services.lists import outbox
+from turnkeep.services.privacy import erasure
+from turnkeep.store import tables
 from turnkeep.store.engine import make_engine, parse_url
 from turnkeep.store.schema import VERSION_TABLE, migrate
 

@@ -6,9 +6,9 @@ from unittest.mock import patch
 import httpx2
 import pytest
 
-from tests.access.table import table_app
 from tests.http.identity_provider import identity_provider
 from tests.scripted import Script
+from tests.services.access.table import table_app
 from tests.system import Clock, running
 from tests.troubles import troubles_in
 from turnkeep import ask

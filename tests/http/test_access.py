@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.access.table import (
+from tests.http.calls import Api, text_in
+from tests.services.access.table import (
     EVENT,
     EXPECTED,
     FIRST_MESSAGE,
@@ -12,7 +13,6 @@ from tests.access.table import (
     build_worlds,
     observed,
 )
-from tests.http.calls import Api, text_in
 
 ADMINISTRATION = {"audit", "configure", "people", "put_person", "remove_person"}
 

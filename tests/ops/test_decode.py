@@ -9,7 +9,7 @@ from turnkeep import Refused
 from turnkeep.core import wire
 from turnkeep.core.redaction import REDACTED, facts_of
 from turnkeep.http.codec import SEALED_NOTICE
-from turnkeep.store import tokens
+from turnkeep.services.access import tokens
 
 
 async def texts(codec, tenant, person, chat):

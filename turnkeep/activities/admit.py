@@ -11,11 +11,11 @@ from temporalio.common import RawValue
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import limits, wire
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.commands import AnyCommand, Outcome, Retry, Turn, checked
+from turnkeep.core.commands import AnyCommand, Outcome, Retry, SendTurn
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
 from turnkeep.ops.metrics import count_command
-from turnkeep.store import commands, inbox
+from turnkeep.services.chats import commands, inbox
 from turnkeep.store.database import Store
 
 logger = logging.getLogger("turnkeep")
@@ -38,7 +38,7 @@ def _parse(delivery: Delivery, sent: RawValue, chat_id: str) -> AnyCommand:
         raise Invalid("The message is not a command that this worker knows. Check it against the schemas.") from None
     if (command.kind, command.chat) != (delivery.name, chat_id):
         raise Invalid("A command is sent under the name of its own kind, to the workflow of its own chat.")
-    if delivery.by == "signal" and isinstance(command, Turn | Retry) and command.if_busy == "refuse":
+    if delivery.by == "signal" and isinstance(command, SendTurn | Retry) and command.if_busy == "refuse":
         command = replace(command, if_busy="queue")  # its sender cannot be told
     return replace(command, id=limits.name("command ID", command.id))
 
@@ -70,7 +70,7 @@ class Admission:
             for _, kind, sent in rows:
                 copy = RawValue(Payload(data=sent))
                 outcomes[kind, sent] = (await self._outcome(Delivery(kind, "signal"), copy, chat_id))[0]
-            await self._store.write(inbox.clear, chat_id, [row[0] for row in rows])
+            await self._store.write(inbox.clear, chat_id, [row_id for row_id, _, _ in rows])
             is_full = len(rows) == inbox.BATCH_ROWS
         return outcomes
 
@@ -82,7 +82,7 @@ class Admission:
         except Refused as refusal:
             return Outcome.of("", refusal), None
         try:
-            return await self._apply(command, sent.payload.data)
+            return await self._store.write(commands.admit, command, sent.payload.data, self._catalog)
         except KeyDestroyed:
             return Outcome.of(command.id, no_such_chat()), None
         except Corrupt as corrupt:
@@ -97,9 +97,3 @@ class Admission:
             return Outcome(
                 command.id, "refused", "unavailable", "The worker could not apply this. Send it again."
             ), None
-
-    async def _apply(self, command: AnyCommand, sent: bytes) -> tuple[Outcome, Snapshot]:
-        try:
-            return await self._store.write(commands.admit, checked(command), sent, self._catalog)
-        except Refused as refusal:
-            return await self._store.write(commands.turn_down, command, sent, refusal)

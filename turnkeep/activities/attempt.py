@@ -26,8 +26,8 @@ from turnkeep.core.stream import Event, reasoning_of, text_of
 from turnkeep.core.window import History, Window, window
 from turnkeep.core.wire import Snapshot
 from turnkeep.ops.metrics import Stretch
-from turnkeep.store import attempts
-from turnkeep.store.attempts import Claim
+from turnkeep.services.turns import attempts
+from turnkeep.services.turns.attempts import Claim
 from turnkeep.store.database import Store
 from turnkeep.store.wakeups import Watch
 

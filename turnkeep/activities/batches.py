@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from turnkeep.store import attempts
-from turnkeep.store.attempts import Claim, Progress
+from turnkeep.services.turns import attempts
+from turnkeep.services.turns.attempts import Claim, Progress
 from turnkeep.store.database import Store
 
 BATCH_SECONDS = 0.05

@@ -9,8 +9,8 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.journal import Call, Step
 from turnkeep.core.refusals import Unavailable
 from turnkeep.core.stream import Event
-from turnkeep.store import attempts
-from turnkeep.store.attempts import Claim, Progress
+from turnkeep.services.turns import attempts
+from turnkeep.services.turns.attempts import Claim, Progress
 from turnkeep.store.database import Store
 
 _RETRY_SECONDS = 0.5

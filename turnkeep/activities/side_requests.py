@@ -15,8 +15,8 @@ from turnkeep.core.refusals import TurnkeepError
 from turnkeep.core.text import clean
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, Summary, summarized
-from turnkeep.store import attempts
-from turnkeep.store.attempts import Claim
+from turnkeep.services.turns import attempts
+from turnkeep.services.turns.attempts import Claim
 from turnkeep.store.database import Store
 
 logger = logging.getLogger("turnkeep")

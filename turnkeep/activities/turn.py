@@ -21,8 +21,9 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.refusals import Unavailable
 from turnkeep.core.window import History
 from turnkeep.core.wire import Snapshot, Work
-from turnkeep.store import attempts, commands
-from turnkeep.store.attempts import Superseded
+from turnkeep.services.chats import commands
+from turnkeep.services.turns import attempts
+from turnkeep.services.turns.attempts import Superseded
 from turnkeep.store.database import Store
 from turnkeep.store.wakeups import state_topic
 
@@ -66,7 +67,7 @@ class Turns:
             suppress(Superseded, KeyDestroyed),
         ):
             if attempt > 1:
-                await self._fall_out_of_step(chat_id, work)
+                await self._jitter(chat_id, work)
             claim = await self._store.write(attempts.claim, chat_id, work, history_of)
             if isinstance(claim, Snapshot):
                 return claim
@@ -82,7 +83,7 @@ class Turns:
             return after
         return await self._store.read(commands.snapshot, chat_id)
 
-    async def _fall_out_of_step(self, chat_id: str, work: Work) -> None:
+    async def _jitter(self, chat_id: str, work: Work) -> None:
         """A turn that crashes or blocks its worker would be retried with its neighbours, and use up their attempts."""
         if _PROMPT_ATTEMPTS <= (made := await self._store.read(attempts.made, chat_id, work)) < attempts.MAX_ATTEMPTS:
             await asyncio.sleep(random.uniform(0, min(2**made, _LONGEST_PAUSE_SECONDS)))

@@ -12,7 +12,7 @@ from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.eraser import Eraser
-from turnkeep.transport.sweep import Sweep
+from turnkeep.transport.sweep import Sweeper
 
 Result = TypeVar("Result")
 
@@ -38,7 +38,7 @@ class Upkeep:
 
     @activity.defn(name=wire.RUN_SWEEP)
     async def sweep(self) -> Swept:
-        return await _until_shutdown(Sweep(self._backend).run())
+        return await _until_shutdown(Sweeper(self._backend).run())
 
     @activity.defn(name=wire.FINISH_ERASURE)
     async def finish_erasure(self, erasure_id: str) -> None:

@@ -37,7 +37,7 @@ async def ui_arguments(folder: "DevFolder", port: int) -> list[str]:
     """
     from turnkeep.client.chats import Chats
     from turnkeep.demo.tenant import PEOPLE, demo_tenant
-    from turnkeep.store import tokens
+    from turnkeep.services.access import tokens
 
     async with Chats.connect(via="cli") as chats:
         tenant, store = await demo_tenant(chats), chats.backend.store

@@ -9,7 +9,7 @@ from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor, checked_actor
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import AuditRecord, Member, NewToken, Page, TenantSettings, Token
-from turnkeep.store import audit, members, tenants, tokens
+from turnkeep.services.access import audit, members, tenants, tokens
 from turnkeep.transport.backend import Backend
 
 

@@ -11,19 +11,22 @@ from msgspec.structs import replace
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, cursors, limits
-from turnkeep.core.commands import IfBusy, MarkKind, Outcome
+from turnkeep.core.commands import IfBusy, MarkKind, Outcome, link_id
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ChatFacts, ChatPage, Link, LogEntry, Page, Pin, ReadNotice, Shared
-from turnkeep.store import log, reading, sharing
-from turnkeep.store.reading import Reader
-from turnkeep.store.standing import link_id
+from turnkeep.services.chats import reading, sharing
+from turnkeep.services.chats.reading import Reader
+from turnkeep.services.turns import tool_log
 
 _EXPORT_PAGE = 25
 
 
-async def send_turn(sender: Sender, kind: type[commands.Turn | commands.Retry], chat_id: str, /, **fields: Any) -> Turn:
+async def send_turn(
+    sender: Sender, kind: type[commands.SendTurn | commands.Retry], chat_id: str, /, **fields: Any
+) -> Turn:
     sent = await sender.send(kind, chat_id, **fields)
-    return Turn(sender, Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id, sent)
+    reader, turn_id = Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id
+    return Turn(sender, reader, turn_id, sent, is_audited=fields.get("reads_answer", False))
 
 
 def as_text(what: str, value: str | Mapping[str, Any]) -> str:
@@ -60,14 +63,17 @@ class Chat:
     ) -> Turn:
         """Returns once the turn is admitted. With `after`, only if that is still the latest turn."""
         fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
-        return await send_turn(self._sender, commands.Turn, self.id, text=limits.message(message), **fields)
+        awaited = not self._sender.signals  # whoever signals may never come back for the answer
+        return await send_turn(
+            self._sender, commands.SendTurn, self.id, text=limits.message(message), reads_answer=awaited, **fields
+        )
 
     async def fork(
         self, message: str, *, after: str | None = None, turn_id: str | None = None, agent: str | None = None
     ) -> Turn:
         """Continue from an ended turn, by default the latest, as a new chat of one's own."""
         fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
-        return await send_turn(self._sender, commands.Turn, new_id(), text=limits.message(message), **fields)
+        return await send_turn(self._sender, commands.SendTurn, new_id(), text=limits.message(message), **fields)
 
     async def retry(self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
         """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps."""
@@ -103,10 +109,10 @@ class Chat:
         """The execution log, oldest first."""
         turn, limit = limits.optional_name("turn ID", turn), limits.page_size(limit)
         cursors.decode(cursor, cursors.Whole)
-        oldest, caller = await self._store.write(
-            log.authorize, self._sender.actor, self.id, limits.reason(reason), self._link
+        read = await self._store.write(
+            tool_log.authorize, self._sender.actor, self.id, limits.reason(reason), self._link
         )
-        return await self._store.read(log.page, self.id, oldest, caller, turn, limit, cursor)
+        return await self._store.read(tool_log.page, read, turn, limit, cursor)
 
     async def export(
         self, format: Literal["markdown", "json"] = "markdown", *, through: str | None = None, reason: str | None = None
@@ -122,12 +128,12 @@ class Chat:
             await self._store.write(reading.authorize, reader, "export")
         else:
             last = await self._store.write(reading.authorize_turn, reader, "export", limits.name("turn ID", through))
-            cursor = cursors.encode(last.number + 1)
+            cursor = cursors.encode(last + 1)
         pages = [await self._store.read(reading.page, reader, _EXPORT_PAGE, cursor)]
         while pages[-1].cursor:
             pages.append(await self._store.read(reading.page, reader, _EXPORT_PAGE, pages[-1].cursor))
         turns = [turn for page in reversed(pages) for turn in page.turns]
-        entries = await self._store.read(log.of_turns, reader.actor, self.id, {turn.id for turn in turns})
+        entries = await self._store.read(tool_log.of_turns, reader.actor, self.id, {turn.id for turn in turns})
         pins = [pin for pin in pages[0].pins if turns and pin.id <= turns[-1].number]
         return await asyncio.to_thread(write, replace(pages[0], turns=turns, pins=pins), entries)
 

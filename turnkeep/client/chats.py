@@ -10,10 +10,11 @@ from turnkeep.client.admin import Admin
 from turnkeep.client.session import Session
 from turnkeep.core.commands import Actor
 from turnkeep.core.privacy import Swept
+from turnkeep.services.access import tenants
+from turnkeep.services.privacy import rotation
 from turnkeep.settings import Settings
-from turnkeep.store import rotation, tenants
 from turnkeep.transport.backend import Backend, open_backend
-from turnkeep.transport.sweep import Sweep
+from turnkeep.transport.sweep import Sweeper
 
 
 class Tenant(Admin):
@@ -57,8 +58,8 @@ class Chats:
         return await self.backend.store.read(tenants.names)
 
     async def sweep(self, progress: Callable[[Swept], object] | None = None) -> Swept:
-        """Sweep every tenant now, in this process. `progress` is given the totals after each batch."""
-        return await Sweep(self.backend, progress).run()
+        """Sweeper every tenant now, in this process. `progress` is given the totals after each batch."""
+        return await Sweeper(self.backend, progress).run()
 
     async def rotate_root_key(self) -> None:
         """Rewrap with the first root key all that the others wrap, while chats run."""

@@ -8,7 +8,7 @@ from turnkeep.core import cursors
 from turnkeep.core.commands import Actor
 from turnkeep.core.listing import CheckedPlace, Place, Query, merged
 from turnkeep.core.views import ListRow, Page
-from turnkeep.store import lists
+from turnkeep.services.lists import listed
 from turnkeep.transport.backend import Backend
 
 _MOST_PLACES = 800  # keeps a query's answer small enough to travel inline
@@ -16,7 +16,7 @@ _MOST_PLACES = 800  # keeps a query's answer small enough to travel inline
 
 async def list_page(backend: Backend, actor: Actor, wanted: Query, cursor: str | None) -> Page[ListRow]:
     before: Place | None = cursors.decode(cursor, CheckedPlace)
-    mine = await backend.store.read(lists.of_caller, actor)
+    mine = await backend.store.read(listed.of_caller, actor)
     await asyncio.gather(
         *(backend.lists.publish(list_id, changes) for list_id, changes in mine.pending.items() if changes)
     )
@@ -26,7 +26,7 @@ async def list_page(backend: Backend, actor: Actor, wanted: Query, cursor: str |
     while len(shown) <= wanted.limit:
         own, *teams = await asyncio.gather(*(backend.lists.page(list_id, query) for list_id in mine.pending))
         places = merged(own, teams, query.limit)
-        for place, row in await backend.store.read(lists.rows, actor, places) if places else ():
+        for place, row in await backend.store.read(listed.rows, actor, places) if places else ():
             shown.setdefault(row.id, (place, row))
         if len(places) < query.limit:
             break

@@ -8,7 +8,7 @@ from turnkeep.core.commands import Actor
 from turnkeep.core.privacy import Exported, Held, Hold, Receipt
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import Page
-from turnkeep.store import erasure, holds, rotation, subject_export
+from turnkeep.services.privacy import erasure, holds, rotation, subject_export
 from turnkeep.store.database import Store
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.eraser import Eraser

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from turnkeep.core.commands import Actor, Command, Outcome
+from turnkeep.core.commands import Actor, ChatCommand, Outcome
 from turnkeep.core.refusals import Unavailable
-from turnkeep.store import commands
+from turnkeep.services.chats import commands
 from turnkeep.store.wakeups import Watch, outcome_topic
 from turnkeep.transport.backend import Backend
 
@@ -20,11 +20,11 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-class Vigil:
+class ChatWatcher:
     """Waits for a chat to change, and now and then revives it: had its workflow been terminated, it never would."""
 
     def __init__(self, backend: Backend, chat_id: str) -> None:
-        self._courier, self._chat_id = backend.courier, chat_id
+        self._dispatcher, self._chat_id = backend.dispatcher, chat_id
         self._revive_at = time.monotonic() + _REVIVE_SECONDS
 
     async def changed(self, watch: Watch) -> None:
@@ -32,7 +32,7 @@ class Vigil:
         if time.monotonic() > self._revive_at:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(1):  # a running turn streams on while Temporal is down
-                    await self._courier.revive(self._chat_id)
+                    await self._dispatcher.revive(self._chat_id)
             self._revive_at = time.monotonic() + _REVIVE_SECONDS
 
 
@@ -42,14 +42,14 @@ class Sender:
     actor: Actor
     signals: bool = False
 
-    async def send(self, kind: type[Command], chat_id: str, /, **fields: Any) -> "Sent":
+    async def send(self, kind: type[ChatCommand], chat_id: str, /, **fields: Any) -> "Sent":
         """As an update, this raises a refusal. As a signal, it returns once Temporal has the command."""
-        courier = self.backend.courier
-        command = await courier.prepare(kind(id=new_id(), chat=chat_id, actor=self.actor, **fields))
+        dispatcher = self.backend.dispatcher
+        command = await dispatcher.prepare(kind(id=new_id(), chat=chat_id, actor=self.actor, **fields))
         if self.signals:
-            await courier.signal(command)
+            await dispatcher.signal(command)
             return Sent(self, command.chat, command.id)
-        outcome = await courier.update(command)
+        outcome = await dispatcher.update(command)
         outcome.raise_if_refused()
         return Sent(self, command.chat, command.id, outcome)
 
@@ -66,14 +66,14 @@ class Sent:
         store, seconds = self._sender.backend.store, self._sender.backend.settings.timeout
         if self._outcome:
             return self._outcome
-        vigil = Vigil(self._sender.backend, self.chat_id)
+        watcher = ChatWatcher(self._sender.backend, self.chat_id)
         try:
             async with asyncio.timeout(seconds):
                 with store.wakeups.watch(outcome_topic(self.chat_id)) as watch:
                     while not (
                         found := await store.read(commands.outcome_of, self._sender.actor, self.chat_id, self.id)
                     ):
-                        await vigil.changed(watch)
+                        await watcher.changed(watch)
         except TimeoutError:
             raise Unavailable(
                 f"No worker admitted the command {self.id!r} within {seconds:g} seconds. "

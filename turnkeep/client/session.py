@@ -18,7 +18,9 @@ from turnkeep.core.commands import Actor, IfBusy, Trigger, checked_actor
 from turnkeep.core.listing import Query
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ListRow, Member, Page, Request
-from turnkeep.store import catalogs, members, opening, reading, requests
+from turnkeep.services.access import members
+from turnkeep.services.chats import catalogs, reading, reserving
+from turnkeep.services.turns import requests
 from turnkeep.transport.backend import Backend
 
 
@@ -66,14 +68,14 @@ class Session:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
         text = limits.message(as_text("message", message))
         fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
-        return await send_turn(self._sender, commands.Turn, new_id(), opens=True, agent=agent, text=text, **fields)
+        return await send_turn(self._sender, commands.SendTurn, new_id(), opens=True, agent=agent, text=text, **fields)
 
     def chat(self, chat_id: str, *, link: str | None = None) -> Chat:
         return Chat(self._sender, chat_id, link)
 
     async def thread_chat(self) -> Chat | None:
         """The chat that this session's outside thread leads to."""
-        chat_id = await self._store.read(opening.chat_of_thread, self.actor)
+        chat_id = await self._store.read(reserving.chat_of_thread, self.actor)
         return self.chat(chat_id) if chat_id else None
 
     async def turn(self, turn_id: str, *, reason: str | None = None) -> Turn:

@@ -3,25 +3,33 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-from turnkeep.client.sender import Sender, Sent, Vigil
-from turnkeep.core import limits
+from turnkeep.client.sender import ChatWatcher, Sender, Sent
+from turnkeep.core import access, limits
 from turnkeep.core.commands import Stop
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.views import TurnFacts, TurnResult
-from turnkeep.store import reading
-from turnkeep.store.reading import Reader
-from turnkeep.store.records import TurnRow
+from turnkeep.services.chats import reading
+from turnkeep.services.chats.reading import Reader
 from turnkeep.store.wakeups import state_topic, text_topic
 
 
+def _check_offset(offset: int) -> None:
+    if not 0 <= limits.whole("offset", offset) < 2**31:
+        raise Invalid("The offset must be 0, or the offset of an event of this turn.")
+
+
 class Turn:
-    def __init__(self, sender: Sender, reader: Reader, turn_id: str, sent: Sent | None = None) -> None:
+    def __init__(
+        self, sender: Sender, reader: Reader, turn_id: str, sent: Sent | None = None, *, is_audited: bool = False
+    ) -> None:
         self._sender, self._reader, self._store = sender, reader, sender.backend.store
         self.id, self.chat_id = limits.name("turn ID", turn_id), reader.chat_id
         self.sent = sent
         """The command that sent it, if this handle came from a send."""
-        self._vigil = Vigil(sender.backend, self.chat_id)
+        self._is_audited = is_audited
+        """The send was recorded as a read of the answer. Access is still checked at every read."""
+        self._watcher = ChatWatcher(sender.backend, self.chat_id)
 
     def __repr__(self) -> str:
         return f"Turn(id={self.id!r}, chat_id={self.chat_id!r})"
@@ -30,38 +38,43 @@ class Turn:
         if self.sent:
             (await self.sent.outcome()).raise_if_refused()
 
-    async def _authorize(self, what: str) -> TurnRow:
+    async def _audit(self, what: str) -> None:
         await self._admitted()
-        return await self._store.write(reading.authorize_turn, self._reader, what, self.id)
+        if not self._is_audited:
+            await self._store.write(reading.authorize_turn, self._reader, what, self.id)
 
     async def stream(self, offset: int = 0) -> AsyncIterator[Event]:
         """The turn's events after an offset, through any waits, up to `end`."""
-        async with aclosing(await self.open_stream(offset)) as events:
+        _check_offset(offset)
+        await self._audit("stream")
+        async with aclosing(self._events(offset)) as events:
             async for event in events:
                 yield event
 
     async def open_stream(self, offset: int = 0) -> AsyncGenerator[Event]:
         """As `stream`, but a refusal is raised here, with no wait for the first event."""
-        if not 0 <= limits.whole("offset", offset) < 2**31:
-            raise Invalid("The offset must be 0, or the offset of an event of this turn.")
-        return self._events(await self._authorize("stream"), offset)
+        _check_offset(offset)
+        await self._audit("stream")
+        if self._is_audited:
+            await self._store.read(reading.turn_facts, self._reader, self.id, access.READ)
+        return self._events(offset)
 
-    async def _events(self, turn: TurnRow, offset: int) -> AsyncGenerator[Event]:
+    async def _events(self, offset: int) -> AsyncGenerator[Event]:
         with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
             while True:
-                for event in await self._store.read(reading.events, self._reader, turn, offset):
+                for event in await self._store.read(reading.events, self._reader, self.id, offset):
                     yield event
                     if event.type == "end":
                         return
                     offset = event.offset
-                await self._vigil.changed(watch)
+                await self._watcher.changed(watch)
 
     async def result(self) -> TurnResult:
         """Wait, however long, until the turn is done, has failed or is stopped."""
-        turn = await self._authorize("result")
+        await self._audit("result")
         with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
-            while not (result := await self._store.read(reading.result, self._reader, turn)):
-                await self._vigil.changed(watch)
+            while not (result := await self._store.read(reading.result, self._reader, self.id)):
+                await self._watcher.changed(watch)
         return result
 
     async def facts(self) -> TurnFacts:
@@ -72,7 +85,7 @@ class Turn:
         """Wait until the turn has ended or waits for someone. It needs no content permission."""
         with self._store.wakeups.watch(state_topic(self.chat_id)) as watch:
             while (facts := await self.facts()).state not in (*ENDED, "waiting"):
-                await self._vigil.changed(watch)
+                await self._watcher.changed(watch)
         return facts
 
     async def stop(self) -> Sent:

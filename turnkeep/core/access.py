@@ -28,8 +28,8 @@ class Caller(Struct, frozen=True):
         return self.is_at_least("operator") and not self.unmapped
 
 
-class Tie(Struct, frozen=True):
-    """How a caller stands to one chat."""
+class Relation(Struct, frozen=True):
+    """How a caller relates to one chat."""
 
     owner: bool = False
     shared: bool = False
@@ -44,7 +44,7 @@ class Tie(Struct, frozen=True):
         return self.owner or self.shared or self.ownerless
 
 
-NO_TIE = Tie()
+UNRELATED = Relation()
 
 
 class Rule(Struct, frozen=True):
@@ -76,30 +76,41 @@ EXPORT_SUBJECT = Rule("export a data subject", "admin", content=True)
 
 
 def refusal(
-    rule: Rule, caller: Caller, tie: Tie = NO_TIE, *, reason: str | None = None, anyone_may_give_reason: bool = False
+    rule: Rule,
+    caller: Caller,
+    relation: Relation = UNRELATED,
+    *,
+    reason: str | None = None,
+    anyone_may_give_reason: bool = False,
 ) -> Refused | None:
     """Why the caller may not do this now, or None if they may."""
     if rule.person and not caller.is_person:
         return NotAPerson(f"Only a person can {rule.doing}: a service owns no chats. Act as a person.")
-    is_own_affair = rule in (STOP, MARK) and (tie.owner or (tie.ownerless and tie.sent_turn))
-    if rule.content and not caller.content and not is_own_affair:
+    is_about_their_own = rule in (STOP, MARK) and (relation.owner or (relation.ownerless and relation.sent_turn))
+    if rule.content and not caller.content and not is_about_their_own:
         return NoContentPermission(f"It takes the content permission to {rule.doing}. Ask an admin for it.")
     if not caller.is_at_least(rule.role):
         return Forbidden(f"It takes the role {rule.role} to {rule.doing}, and yours is {caller.role}. Ask an admin.")
-    if caller.unmapped and not (rule.unmapped and tie.in_thread and (tie.is_open or rule.chat == "any")):
-        is_private = rule.unmapped and tie.in_thread
+    if caller.unmapped and not (rule.unmapped and relation.in_thread and (relation.is_open or rule.chat == "any")):
+        is_private = rule.unmapped and relation.in_thread
         why = "This thread is a person's private chat" if is_private else "It can only chat in its own thread"
         return Forbidden(f"This identity is unmapped. {why}. Ask an admin to map it to a person.")
-    if rule.chat == "own" and not tie.owner:
+    if rule.chat == "own" and not relation.owner:
         return Forbidden(f"Only its owner can {rule.doing}.")
-    if rule.chat == "listed" and tie.ownerless:
+    if rule.chat == "listed" and relation.ownerless:
         return Forbidden("This chat has no owner and is on no list, so it has no marks.")
-    if rule.chat == "readable" and needs_reason(tie) and (anyone_may_give_reason or caller.is_at_least("operator")):
+    if (
+        rule.chat == "readable"
+        and needs_reason(relation)
+        and (anyone_may_give_reason or caller.is_at_least("operator"))
+    ):
         return None if reason else ReasonRequired("This chat is private. To read it, give a reason: it is recorded.")
-    if rule.chat in ("readable", "open", "listed") and not (tie.is_open or (tie.link and rule.chat == "readable")):
+    if rule.chat in ("readable", "open", "listed") and not (
+        relation.is_open or (relation.link and rule.chat == "readable")
+    ):
         return Forbidden("This chat is not shared with you. Ask its owner to share it.")
     return None
 
 
-def needs_reason(tie: Tie) -> bool:
-    return not (tie.is_open or tie.link)
+def needs_reason(relation: Relation) -> bool:
+    return not (relation.is_open or relation.link)

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from turnkeep.core import limits
+from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog, Entry, input_for
-from turnkeep.core.commands import Turn
+from turnkeep.core.commands import SendTurn
 from turnkeep.core.privacy import same_subject
+from turnkeep.core.records import Content, TurnRow, plain
 from turnkeep.core.refusals import (
+    AlreadyExists,
     Busy,
     NoConversationInput,
     NotATurn,
@@ -17,6 +20,7 @@ from turnkeep.core.refusals import (
     OtherSubject,
     Refused,
     TooLarge,
+    no_such_turn,
 )
 
 
@@ -31,13 +35,49 @@ class Thread(Struct, frozen=True, kw_only=True):
     queued: int = 0
 
 
-def is_hand_over(turn: Turn, thread: Thread, entry: Entry, catalog: Catalog) -> bool:
+class EarlierUse(Struct, frozen=True):
+    """The turn that already has the ID under which a message is sent."""
+
+    home: AccessContext
+    """The sender, at the chat of that turn."""
+    turn: TurnRow | None
+    """None if it has expired."""
+    subject: Content | None = None
+    fork_point: str | None = None
+    """If that chat is a fork: the ID of the last turn that it copied."""
+
+
+def unless_repeat(turn: SendTurn, earlier: EarlierUse, *, in_chat: str | None = None) -> Refused | None:
+    """`AlreadyExists`, unless this is the very request that first used its turn ID."""
+    home, chat, stored = earlier.home, earlier.home.chat, earlier.turn
+    if stored is None:
+        raise no_such_turn()
+    was_first, subject = stored.number == chat.fork_after + 1, earlier.subject and plain(earlier.subject, "subject")
+    fixed_subject = was_first and not chat.forked_from
+    same = (
+        in_chat in (None, chat.id)
+        and stored.sender_id == home.caller.id
+        and (turn.opens == was_first or home.relation.in_thread)
+        and (turn.agent or stored.agent).casefold() == stored.agent.casefold()
+        and (same_subject(turn.data_subject, subject or None) or (turn.data_subject is None and not fixed_subject))
+        and (not was_first or (turn.trigger, turn.fork and turn.fork.chat) == (chat.trigger, chat.forked_from))
+        and (turn.fork is None or turn.fork.after in (None, earlier.fork_point))
+        and plain(stored.message, "message") == turn.text
+    )
+    return None if same else turn_id_used(stored.id)
+
+
+def turn_id_used(turn_id: str) -> AlreadyExists:
+    return AlreadyExists(f"The turn ID {turn_id!r}, or its chat, was used for a different request. Choose a new ID.")
+
+
+def is_hand_over(turn: SendTurn, thread: Thread, entry: Entry, catalog: Catalog) -> bool:
     """The router names its own turn as the one to follow, and another agent to follow it."""
     present = catalog.find(thread.agent) if thread.agent else None
     return bool(present and present.router and entry is not present and turn.after == thread.latest_turn)
 
 
-def objections(turn: Turn, thread: Thread, catalog: Catalog) -> Iterator[Refused]:
+def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Refused]:
     name = turn.agent or thread.agent or ""
     entry = catalog.find(name)
     if entry is None:
@@ -50,7 +90,7 @@ def objections(turn: Turn, thread: Thread, catalog: Catalog) -> Iterator[Refused
             input_for(entry, turn.text)
         except Refused as unfit:
             yield unfit
-    if thread.is_job:
+    if thread.is_job and not turn.trigger:  # the retry of a job has its trigger
         yield not_a_turn()
     if thread.agent and not _may_take_over(entry, thread.agent, catalog):
         yield OtherAgent(f"This chat is with {thread.agent}, and {entry.name} cannot take it over. Start a new chat.")

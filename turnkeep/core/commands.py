@@ -3,6 +3,8 @@
 These types are stored in Temporal's history: add fields only, with defaults.
 """
 
+import hashlib
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cache, partial
@@ -19,6 +21,9 @@ IfBusy = Literal["refuse", "queue", "interrupt"]
 Trigger = Literal["webhook", "routine"]
 RequestKind = Literal["approval", "question", "budget"]
 MarkKind = Literal["pin", "unpin", "archive", "unarchive", "read", "remove"]
+
+LINK_PREFIX = "link:"
+"""Begins the grantee of a share that is a link."""
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -37,7 +42,7 @@ class Actor(Struct, frozen=True, omit_defaults=True):
     outside_thread: str | None = None
 
 
-class Command(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+class ChatCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
     id: str
     """Chosen by the sender. A command applies once, and its outcome is kept under this."""
     chat: str
@@ -54,7 +59,7 @@ class ForkPoint(Struct, frozen=True):
     """The last turn to copy. By default, the latest."""
 
 
-class Turn(Command, frozen=True, kw_only=True, tag="turn"):
+class SendTurn(ChatCommand, frozen=True, kw_only=True, tag="turn"):
     text: str
     opens: bool = False
     """The first turn of a new chat, a fork or a job. In an outside thread it continues the chat if there is one."""
@@ -66,45 +71,47 @@ class Turn(Command, frozen=True, kw_only=True, tag="turn"):
     if_busy: IfBusy = "refuse"
     trigger: Trigger | None = None
     fork: ForkPoint | None = None
+    reads_answer: bool = False
+    """For a later turn: audit the send as the sender's reading of its answer."""
 
 
-class Retry(Command, frozen=True, kw_only=True, tag="retry"):
+class Retry(ChatCommand, frozen=True, kw_only=True, tag="retry"):
     turn: str
     turn_id: str | None = None
     if_busy: IfBusy = "refuse"
 
 
-class Stop(Command, frozen=True, kw_only=True, tag="stop"):
+class Stop(ChatCommand, frozen=True, kw_only=True, tag="stop"):
     turn: str | None = None
     """By default, the turn that runs or waits."""
 
 
-class Share(Command, frozen=True, kw_only=True, tag="share"):
+class Share(ChatCommand, frozen=True, kw_only=True, tag="share"):
     person: str | None = None
     team: str | None = None
     link: str | None = None
     """The SHA-256 of a link's secret, in hex. It is also the link's ID."""
 
 
-class Unshare(Command, frozen=True, kw_only=True, tag="unshare"):
+class Unshare(ChatCommand, frozen=True, kw_only=True, tag="unshare"):
     person: str | None = None
     team: str | None = None
     link: str | None = None
 
 
-class Rename(Command, frozen=True, kw_only=True, tag="rename"):
+class Rename(ChatCommand, frozen=True, kw_only=True, tag="rename"):
     title: str
 
 
-class Mark(Command, frozen=True, kw_only=True, tag="mark"):
+class Mark(ChatCommand, frozen=True, kw_only=True, tag="mark"):
     mark: MarkKind
 
 
-class RemovePin(Command, frozen=True, kw_only=True, tag="remove_pin"):
+class RemovePin(ChatCommand, frozen=True, kw_only=True, tag="remove_pin"):
     pin: int
 
 
-class Decide(Command, frozen=True, kw_only=True, tag="decide"):
+class Decide(ChatCommand, frozen=True, kw_only=True, tag="decide"):
     request: str
     approve: bool = True
     text: str = ""
@@ -116,14 +123,14 @@ class Decide(Command, frozen=True, kw_only=True, tag="decide"):
     """Refuse the decision unless the request is of this kind."""
 
 
-class SendEvent(Command, frozen=True, kw_only=True, tag="event"):
+class SendEvent(ChatCommand, frozen=True, kw_only=True, tag="event"):
     name: str
     payload: str = ""
 
 
-AnyCommand = Turn | Retry | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
+AnyCommand = SendTurn | Retry | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
 KINDS = {str(command.__struct_config__.tag): command for command in get_args(AnyCommand)}
-SomeCommand = TypeVar("SomeCommand", bound=Command)
+SomeCommand = TypeVar("SomeCommand", bound=ChatCommand)
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -148,6 +155,17 @@ def pin_in(message: str) -> str | None:
     """The fact that a message pins, if it pins one."""
     text = message.lstrip()
     return text[4:].strip() or None if text[:4].lower() == "pin:" else None
+
+
+def link_id(secret: str) -> str:
+    return hashlib.sha256(secret.strip().encode(errors="replace")).hexdigest()
+
+
+def link_grantee(link: str) -> str:
+    """How the link with this ID is named among a chat's shares."""
+    if not re.fullmatch("[0-9a-f]{64}", link.lower()):
+        raise Invalid("A link's ID is the SHA-256 of its secret, in hex. List the chat's shares for it.")
+    return LINK_PREFIX + link.lower()
 
 
 def checked_actor(actor: Actor) -> Actor:
@@ -183,7 +201,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
 
 
 @cache
-def _optional_fields(kind: type[Command]) -> set[str]:
+def _optional_fields(kind: type[ChatCommand]) -> set[str]:
     return {field.name for field in fields(kind) if field.default is None}
 
 
@@ -193,7 +211,7 @@ def checked(command: SomeCommand) -> SomeCommand:
     optional = _optional_fields(type(command))
     given = ((field, value) for field, value in given if value is not None or field not in optional)
     command = replace(command, **{field: _CHECKS[field](value) for field, value in given})
-    if isinstance(command, Turn):
+    if isinstance(command, SendTurn):
         _check_turn(command)
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
         raise Invalid("Name one person, one team or one link.")
@@ -204,7 +222,7 @@ def checked(command: SomeCommand) -> SomeCommand:
     return command
 
 
-def _check_turn(turn: Turn) -> None:
+def _check_turn(turn: SendTurn) -> None:
     if byte_size(pin_in(limits.message(turn.text)) or "") > limits.PIN_BYTES:
         raise TooLarge("A pinned fact is at most 2 KiB. Shorten it.")
     if turn.opens and not turn.agent and not turn.fork:

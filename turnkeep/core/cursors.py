@@ -9,6 +9,7 @@ from turnkeep.core.refusals import Invalid
 
 Key = TypeVar("Key")
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00-\x1f]*$")]
 Id = Annotated[str, msgspec.Meta(pattern="^[0-9a-f-]{36}$")]
 
 

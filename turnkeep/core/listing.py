@@ -30,7 +30,7 @@ class Change(Struct, frozen=True, array_like=True):
     """None takes the chat off the list."""
 
 
-class Batch(Struct, frozen=True, omit_defaults=True):
+class RowBatch(Struct, frozen=True, omit_defaults=True):
     changes: list[Change] = []
     begins: str | None = None
     """Opens a rebuild. The list is whole once it has seen both ends of one."""
@@ -71,7 +71,7 @@ class Listing:
         shelves = [(shelf, rows) for shelf, rows in self._shelves.items() if rows]
         return ListState(shelves, self._whole, [] if self._whole else self._rebuilds)
 
-    def apply(self, batch: Batch) -> None:
+    def apply(self, batch: RowBatch) -> None:
         if batch.changes and not self._index:  # built late: a run that only answers queries has no use for it
             self._index = {row[2]: (row, shelf) for shelf, rows in self._shelves.items() for row in rows}
         for change in batch.changes:

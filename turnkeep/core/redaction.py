@@ -8,7 +8,7 @@ REDACTED = "[redacted]"
 _ACTOR = frozenset({"actor", "tenant", "name", "via", "member_id"})
 _ANY_COMMAND = frozenset({"kind", "id", "chat"})
 _BY_KIND = {
-    "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork"},
+    "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer"},
     "retry": _ACTOR | {"turn", "turn_id", "if_busy"},
     "stop": _ACTOR | {"turn"},
     "share": _ACTOR,

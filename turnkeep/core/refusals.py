@@ -105,3 +105,11 @@ def no_such_chat() -> NotFound:
 
 def no_such_turn() -> NotFound:
     return NotFound("There is no such turn here. Check its ID; it may have been erased or have expired.")
+
+
+def no_such_request() -> NotFound:
+    return NotFound("There is no such request here. List the open requests for their IDs.")
+
+
+def no_such_member(kind: str, name: str) -> NotFound:
+    return NotFound(f"This tenant has no {kind} named {name!r}. Check the spelling and letter case, or add them.")

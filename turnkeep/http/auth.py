@@ -10,7 +10,7 @@ from fastapi.security.utils import get_authorization_scheme_param
 from turnkeep.core.commands import Actor
 from turnkeep.http import cookies
 from turnkeep.http.identity import IdentityProvider
-from turnkeep.store import tokens
+from turnkeep.services.access import tokens
 from turnkeep.transport.backend import Backend
 
 _BEARER = HTTPBearer(auto_error=False, description="A token from `turnkeep token create`.")

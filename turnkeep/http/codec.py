@@ -22,7 +22,7 @@ from turnkeep.core.commands import Actor
 from turnkeep.core.refusals import AlreadyExists, Corrupt, Invalid, Misconfigured, TooLarge, no_such_chat
 from turnkeep.http import codec_commands
 from turnkeep.http.auth import authenticate, backend_of, bearer
-from turnkeep.store import disclosure
+from turnkeep.services.privacy import codec_view
 from turnkeep.transport.backend import Backend
 
 PAYLOADS = 100
@@ -56,13 +56,13 @@ async def decode(backend: Backend, actor: Actor, payloads: Sequence[Payload]) ->
             with suppress(Corrupt):
                 by_key[key_id_of(payload.data)].append(place)
     for chat_id, places in by_key.items():
-        if not await store.read(disclosure.is_in_reach, actor, chat_id):  # a list's key is no chat's
+        if not await store.read(codec_view.is_in_reach, actor, chat_id):  # a list's key is no chat's
             continue
         decoded = await SealingCodec(store, wire.chat_workflow(chat_id)).decode([payloads[place] for place in places])
         opened = {
             place: its.data for place, its in zip(places, decoded, strict=True) if its.metadata["encoding"] == JSON
         }
-        shown = await store.write(disclosure.disclose, actor, chat_id, list(opened.values()))
+        shown = await store.write(codec_view.view, actor, chat_id, list(opened.values()))
         for place, value in zip(opened, shown or (), strict=False):
             answers[place] = _plain(_gist_first(value))
     return answers
@@ -72,7 +72,7 @@ async def encode(backend: Backend, actor: Actor, payload: Payload) -> Payload:
     if is_sealed(payload) or codec_commands.is_command_id(value := codec_commands.read_json(payload.data)):
         return payload
     written, names_chat = codec_commands.command_from(value, actor)
-    command = await backend.courier.prepare(written)
+    command = await backend.dispatcher.prepare(written)
     if names_chat and command.chat != written.chat:
         raise AlreadyExists(f"This turn's ID or thread leads to the chat {command.chat}. Send it to that chat.")
     workflow_id = wire.chat_workflow(command.chat)

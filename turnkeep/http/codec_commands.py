@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, fields, replace
 
 from turnkeep.core import limits
-from turnkeep.core.commands import KINDS, Actor, Command, ForkPoint, Outcome
+from turnkeep.core.commands import KINDS, Actor, ChatCommand, ForkPoint, Outcome, SendTurn
 from turnkeep.core.refusals import Forbidden, Invalid
 from turnkeep.core.text import clean
 from turnkeep.core.wire import Snapshot
@@ -33,7 +33,7 @@ def _as_written(kind: type[Struct], **changed: tuple[Any, Any]) -> type[Struct]:
     declared = {field.name: (field.type, field.default) for field in fields(kind)}
     config = kind.__struct_config__
     return msgspec.defstruct(
-        kind.__name__,
+        "Turn" if kind is SendTurn else kind.__name__,  # its name in the published schema
         [(name, *changed.get(name, its)) for name, its in declared.items()],
         kw_only=True,
         forbid_unknown_fields=True,
@@ -59,7 +59,7 @@ def is_command_id(value: Any) -> bool:
     return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
-def command_from(value: Any, actor: Actor) -> tuple[Command, bool]:
+def command_from(value: Any, actor: Actor) -> tuple[ChatCommand, bool]:
     """The command with its actor stamped, and whether its sender named the chat."""
     if not isinstance(value, dict):
         raise Invalid("A payload is a command, as a JSON object, or a command's ID for the `outcome` query.")

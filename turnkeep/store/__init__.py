@@ -1,1 +1,1 @@
-"""What is remembered, on SQLite or PostgreSQL. Its functions take a transaction and run off the event loop."""
+"""Persistence on SQLite or PostgreSQL: connections, transactions, tables and migrations. It has no rules."""

@@ -1,4 +1,4 @@
-"""Runs store functions in transactions: brief ones in their database's lane, and the rest in threads."""
+"""Runs service functions in transactions: on the event loop if they are marked so, and otherwise in threads."""
 
 import asyncio
 import sqlite3
@@ -6,10 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from turnkeep.codecs.envelope import Key
@@ -18,18 +17,25 @@ from turnkeep.codecs.root import LocalRootKey
 from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
-from turnkeep.store import folding, payloads, schema
-from turnkeep.store.engine import CONNECTIONS, make_engine, parse_url
-from turnkeep.store.postgres_lane import PostgresLane
-from turnkeep.store.prepared import PreparedTx
-from turnkeep.store.sqlite_lane import SqliteLane
-from turnkeep.store.transaction import BRIEF, Tx
+from turnkeep.store import payloads, schema, subject_folding
+from turnkeep.store.engine import make_engine, parse_url
+from turnkeep.store.pool import CONNECTIONS
+from turnkeep.store.sqlite import SqliteOnLoop
+from turnkeep.store.transaction import ON_LOOP, OPTIMISTIC, Tx
 from turnkeep.store.wakeups import Wakeups
+
+if TYPE_CHECKING:
+    from turnkeep.store.postgres import PostgresOnLoop
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_DEADLOCK, _NOT_GRANTED = "40P01", "42501"
+_Mode = Literal["read", "write", "optimistic"]
+
+_TRIES = 4
+_NOT_GRANTED = "42501"
+_CONFLICTS = ("40P01", "23502", "23505")
+"""A deadlock, a guard that set NULL because its row had changed, and a unique key that another writer took."""
 
 
 def _sqlstate(error: DBAPIError) -> str | None:
@@ -63,8 +69,14 @@ class Store:
         self._readers = ThreadPoolExecutor(CONNECTIONS, "turnkeep-store")
         is_sqlite = url.drivername == "sqlite"
         self._writers = ThreadPoolExecutor(1, "turnkeep-writer") if is_sqlite else self._readers
-        self._may_be_brief = isinstance(root, LocalRootKey)  # a key service could block the loop
-        self._lane: SqliteLane | PostgresLane | None = None
+        self._may_use_loop = isinstance(root, LocalRootKey)  # a key service could block the loop
+        self._sqlite: SqliteOnLoop | None = None
+        self._postgres: PostgresOnLoop | None = None
+        self._tx_class = Tx
+        if not is_sqlite:
+            from turnkeep.store.postgres import PostgresTx
+
+            self._tx_class = PostgresTx
         self._is_closed = False
 
     async def read(
@@ -72,59 +84,72 @@ class Store:
     ) -> Result:
         """Run `work`, which changes nothing. Each of its statements sees what was committed before it."""
         with _reaching_the_database():
-            if isinstance(self._lane, SqliteLane) and work in BRIEF:
-                return self._lane.read(lambda tx: work(tx, *args, **kwargs))
-            return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=False, is_brief=work in BRIEF)
+            if self._sqlite and work in ON_LOOP:
+                return self._sqlite.read(lambda tx: work(tx, *args, **kwargs))
+            return await self._run_alone(lambda tx: work(tx, *args, **kwargs), "read", on_loop=work in ON_LOOP)
 
     async def write(
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Run `work` in one durable transaction. If it raises, nothing is changed. It may be run again."""
+
+        def call(tx: Tx) -> Result:
+            return work(tx, *args, **kwargs)
+
         with _reaching_the_database():
-            if not isinstance(self._lane, SqliteLane):
-                return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=True, is_brief=work in BRIEF)
+            if not self._sqlite:
+                is_optimistic = work in OPTIMISTIC and self._tx_class is not Tx  # SQLite has one writer at a time
+                return await self._run_alone(call, "optimistic" if is_optimistic else "write", on_loop=work in ON_LOOP)
             async with asyncio.timeout(self._timeout) as deadline:
-                if work in BRIEF:
-                    return await self._lane.write(lambda tx: work(tx, *args, **kwargs))
-                async with self._lane.write_lock:
+                if work in ON_LOOP:
+                    return await self._sqlite.write(call)
+                async with self._sqlite.write_lock:
                     deadline.reschedule(None)  # the wait for its turn is bounded, not the work
-                    return await self._alone(lambda tx: work(tx, *args, **kwargs), writes=True, is_brief=False)
+                    return await self._run_alone(call, "write", on_loop=False)
 
-    def _new_tx(self, connection: Connection, kind: type[Tx]) -> Tx:
-        return kind(connection, self.keyring, int(self._clock() * 1e6))
+    def _new_tx(self, connection: Connection) -> Tx:
+        return self._tx_class(connection, self.keyring, int(self._clock() * 1e6))
 
-    async def _alone(self, work: Callable[[Tx], Result], *, writes: bool, is_brief: bool) -> Result:
-        """On a connection of its own."""
-        if self._is_closed:
-            raise Misconfigured("This client is closed. Use it and its handles inside its `async with` block.")
-        attempt = partial(self._attempt, work, writes, time.monotonic() + self._timeout)
-        if is_brief and isinstance(self._lane, PostgresLane):
-            return await self._lane.run(partial(attempt, self._lane.engine, PreparedTx))
-        return await self._loop.run_in_executor(self._writers if writes else self._readers, attempt, self.engine, Tx)
+    async def _run_alone(self, work: Callable[[Tx], Result], mode: _Mode, *, on_loop: bool) -> Result:
+        """On a connection of its own. It is tried again after a conflict, a deadlock or a connection that was lost."""
+        until, tries_left, committing = time.monotonic() + self._timeout, _TRIES, False
 
-    def _attempt(
-        self, work: Callable[[Tx], Result], writes: bool, until: float, engine: Engine, kind: type[Tx], tries: int = 3
-    ) -> Result:
-        if time.monotonic() > until:
-            raise Unavailable(f"The database is out of reach, or too busy: no answer in {self._timeout:g} seconds.")
-        committing = False
-        try:
-            with engine.connect() as connection:
-                tx = self._new_tx(connection, kind)
-                if not writes:
-                    return work(tx)
-                tx.control(connection.info["begin"])
-                result = work(tx)
-                self.wakeups.announce(tx)
-                committing = True
-                tx.control("COMMIT")
-        except DBAPIError as error:
-            if tries > 1 and (_sqlstate(error) == _DEADLOCK or (error.connection_invalidated and not committing)):
-                return self._attempt(work, writes, until, engine, kind, tries - 1)
-            raise
-        if tx.topics:
-            self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)
-        return result
+        def check_time() -> None:
+            if time.monotonic() > until:
+                raise Unavailable(f"The database is out of reach, or too busy: no answer in {self._timeout:g} seconds.")
+
+        def transact(connection: Connection) -> Result:
+            nonlocal committing
+            tx = self._new_tx(connection)
+            if mode == "read":
+                return work(tx)
+            if mode == "write":
+                tx.begin()
+            result = work(tx)
+            self.wakeups.announce(tx)
+            committing = True
+            tx.commit()
+            if tx.topics:
+                self._loop.call_soon_threadsafe(self.wakeups.wake, tx.topics)
+            return result
+
+        def in_thread() -> Result:
+            check_time()
+            with self.engine.connect() as connection:
+                return transact(connection)
+
+        while not self._is_closed:
+            try:
+                if on_loop and self._postgres:
+                    return await self._postgres.run(check_time, transact)
+                return await self._loop.run_in_executor(self._readers if mode == "read" else self._writers, in_thread)
+            except DBAPIError as error:
+                is_conflict = _sqlstate(error) in _CONFLICTS
+                was_undone = is_conflict or (error.connection_invalidated and not committing)
+                if not (was_undone and (tries_left := tries_left - 1)):
+                    raise
+                mode, committing = "write" if mode == "optimistic" else mode, False
+        raise Misconfigured("This client is closed. Use it and its handles inside its `async with` block.")
 
     async def key(self, key_id: str) -> Key:
         return self.keyring.cached(key_id) or await self.read(Tx.key, key_id)
@@ -141,21 +166,25 @@ class Store:
         if not await self.read(Tx.key_record, SYSTEM_KEY):
             await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
         await self.key(SYSTEM_KEY)
-        while await self.read(folding.is_due):
-            await self.write(folding.fold_batch)
-        if self._may_be_brief and not self._lane:
-            self._lane = self._new_lane()
+        while await self.read(subject_folding.is_due):
+            await self.write(subject_folding.fold_batch)
+        if self._may_use_loop and not (self._sqlite or self._postgres):
+            self._start_on_loop()
 
-    def _new_lane(self) -> SqliteLane | PostgresLane:
+    def _start_on_loop(self) -> None:
         if self.engine.dialect.name == "sqlite":
-            return SqliteLane(self.engine, partial(self._new_tx, kind=PreparedTx), self.wakeups)
-        return PostgresLane(self.engine.url, self._timeout)
+            self._sqlite = SqliteOnLoop(self.engine, self._new_tx, self.wakeups)
+        else:
+            from turnkeep.store.postgres import PostgresOnLoop
+
+            self._postgres = PostgresOnLoop(self.engine.url, self._timeout)
 
     async def close(self) -> None:
         await self.wakeups.close()
-        lane, self._lane, self._is_closed = self._lane, None, True
-        if lane:
-            await lane.close()
+        on_loop = self._sqlite or self._postgres
+        self._sqlite, self._postgres, self._is_closed = None, None, True
+        if on_loop:
+            await on_loop.close()
         for threads in (self._writers, self._readers):
             await asyncio.to_thread(threads.shutdown)
         self.engine.dispose()

@@ -1,25 +1,110 @@
-"""PostgreSQL connections that suit a pooler, and give up on a read-only or silent server.
+"""What is particular to PostgreSQL: batches in one round trip, work on the event loop, and its connections.
 
-A frozen server's kernel still acknowledges packets, so neither TCP nor the server's own time-outs notice.
+The connections suit a pooler, and give up on a server that is read-only or silent. A frozen server's kernel still
+acknowledges packets, so neither TCP nor the server's own time-outs would notice.
 """
 
+import asyncio
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
-from sqlalchemy import Dialect
+from sqlalchemy import URL, Connection, Dialect, Engine, event
 from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import StatementError
+from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from turnkeep.core.refusals import Misconfigured
+from turnkeep.store.pool import CONNECTIONS, ENGINE_OPTIONS
+from turnkeep.store.transaction import Deferred, Tx
+
+Result = TypeVar("Result")
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 # A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
 _LIMITS = "SET {0} idle_in_transaction_session_timeout = '10s'; SET {0} lock_timeout = '15s'"
+
+
+@lru_cache(500)
+def _compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLCompiler:
+    compiled: SQLCompiler = statement.compile(dialect=dialect, column_keys=columns)
+    return compiled
+
+
+class PostgresTx(Tx):
+    """Sends deferred writes as one message of several statements, whose values the driver has quoted.
+
+    The server has all of it before it takes a lock, so a client that freezes cannot be holding one. With the driver's
+    pipeline mode it could.
+    """
+
+    def commit(self) -> None:
+        if self._deferred or self.in_transaction:
+            begin = [] if self.in_transaction else [self.connection.info["begin"]]
+            self._execute([*begin, *self._rendered(self._deferred), "COMMIT"])
+
+    def _send(self, deferred: Sequence[Deferred]) -> None:
+        if sum(len(rows) for _, rows in deferred) == 1:
+            super()._send(deferred)
+        else:
+            self._execute(list(self._rendered(deferred)))
+
+    def _rendered(self, deferred: Sequence[Deferred]) -> Iterator[str]:
+        driver: Any = self.connection.connection.driver_connection
+        cursor = (psycopg.AsyncClientCursor if self.connection.dialect.is_async else psycopg.ClientCursor)(driver)
+        for statement, rows in deferred:
+            compiled = _compiled(statement, self.connection.dialect, tuple(rows[0]))
+            for values in rows:
+                expanded = compiled.construct_expanded_state(values)
+                yield cursor.mogrify(expanded.statement, expanded.parameters)
+
+    def _execute(self, statements: Sequence[str]) -> None:
+        try:
+            self.connection.exec_driver_sql(";\n".join(statements), execution_options={"no_parameters": True})
+        except StatementError as error:
+            error.statement = None  # it has the values in it, which must stay out of logs
+            raise
+
+
+class PostgresOnLoop:
+    """Runs small work on the event loop, where each of its statements is awaited on an async connection.
+
+    In a thread, each statement would wait for the GIL behind the event loop.
+    """
+
+    def __init__(self, url: URL, timeout: float) -> None:
+        self._engine = create_async_engine(url, **ENGINE_OPTIONS)
+        set_up(self._engine.sync_engine, timeout)
+        self._free = asyncio.Semaphore(CONNECTIONS)
+
+    async def run(self, check_time: Callable[[], None], work: Callable[[Connection], Result]) -> Result:
+        """Work that has begun goes on if its caller is cancelled, as it would in a thread."""
+        await self._free.acquire()
+        task = asyncio.create_task(self._run(check_time, work))
+        task.add_done_callback(self._ended)
+        return await asyncio.shield(task)
+
+    async def _run(self, check_time: Callable[[], None], work: Callable[[Connection], Result]) -> Result:
+        check_time()
+        async with self._engine.connect() as connection:
+            return await connection.run_sync(work)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._free.release()
+        if not task.cancelled():
+            task.exception()  # if its caller has gone, asyncio would log the error, text and all
+
+    async def close(self) -> None:
+        for _ in range(CONNECTIONS):
+            await self._free.acquire()
+        await self._engine.dispose()
 
 
 @contextmanager
@@ -49,6 +134,13 @@ class _AsyncConnection(psycopg.AsyncConnection[Any]):
             return await super().wait(gen, interval, timeout or self.seconds)
 
 
+def set_up(engine: Engine, timeout: float | None) -> None:
+    if timeout:
+        event.listen(engine, "do_connect", partial(_connect, timeout))
+    event.listen(engine, "connect", _prepare)
+    event.listen(engine, "handle_error", _leave_if_read_only)
+
+
 def check_options(options: Mapping[str, object]) -> None:
     """Other tools' URLs carry options such as `schema`, which the driver turns down only as it connects."""
     if unknown := set(options) - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
@@ -57,7 +149,7 @@ def check_options(options: Mapping[str, object]) -> None:
         raise Misconfigured("In the database's URL, `connect_timeout` must be a whole number of seconds.")
 
 
-def connect(seconds: float, dialect: Dialect, _record: object, args: Any, options: Any) -> Any:
+def _connect(seconds: float, dialect: Dialect, _record: object, args: Any, options: Any) -> Any:
     """For SQLAlchemy's `do_connect` event, once given the seconds."""
     options = options | {"connect_timeout": math.ceil(min(float(options["connect_timeout"]), seconds))}
     if dialect.is_async:
@@ -68,7 +160,7 @@ def connect(seconds: float, dialect: Dialect, _record: object, args: Any, option
     return connection
 
 
-def prepare(connection: Any, record: ConnectionPoolEntry) -> None:
+def _prepare(connection: Any, record: ConnectionPoolEntry) -> None:
     """A pooler may lend the session to others between transactions, so behind one nothing is kept in it."""
     driver: Any = record.driver_connection
     cursor = connection.cursor()
@@ -82,7 +174,7 @@ def prepare(connection: Any, record: ConnectionPoolEntry) -> None:
         record.info["begin"] = f"{_BEGIN}; {_LIMITS.format('LOCAL')}"
 
 
-def leave_if_read_only(context: ExceptionContext) -> None:
+def _leave_if_read_only(context: ExceptionContext) -> None:
     """It counts as an outage. After a failover, only a new connection finds the new primary."""
     if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
         context.is_disconnect = True

@@ -1,10 +1,14 @@
-"""The schema. Times are microseconds since 1970, and every binary column but a hash is sealed.
+"""The schema. Times are microseconds since 1970.
+
+Each table says whether its rows belong to a chat and, if so, how long they last. Purging, retention, forks, erasure
+and a subject's export find their tables by that declaration. Each sealed column names the context it is sealed with.
 
 Large columns come last, so that SQLite reads a row's facts without walking through them.
 """
 
-from typing import Any
+from typing import Any, Literal
 
+from msgspec import Struct
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -27,15 +31,54 @@ _Serial = BigInteger().with_variant(Integer(), "sqlite")
 _TYPES: dict[type, Any] = {str: _Text, int: BigInteger, bool: Boolean, bytes: LargeBinary}
 
 
+class OfChat(Struct, frozen=True):
+    """Declares that a table's rows belong to a chat, and go when it is erased."""
+
+    lasts: Literal["turn", "oldest_turn", "log", "chat", "key"]
+    """What retention deletes a row with:
+
+    - `turn`: the turn in its `number` column.
+    - `oldest_turn`: the oldest of the turns that it was made from. So does erasing the source of a fork.
+    - `log`: the tool log's own period.
+    - `chat`: the chat's last turn.
+    - `key`: the chat's key, which goes after its tool log.
+    """
+    exported_as: str | None
+    """The kind of a row's record in a subject's export. None if rows hold only facts, or what other rows hold too."""
+    age: str | None = None
+    """The column with the time from which a row ages. A turn's row that has none is as old as that turn."""
+    forked: Literal["always", "for_retry", "never"] = "never"
+    """Whether a fork copies a turn's rows. `for_retry`: only if the turn failed or is a retry."""
+    chat: str = "chat_id"
+    """The column with the chat's ID."""
+
+
+OF_CHATS: dict[Table, OfChat] = {}
+OUTLASTS_CHATS = None
+"""Declares that a table holds no chat's content, and that no purge touches it."""
+
+
+def _table(name: str, declared: OfChat | None, *parts: Any, **options: Any) -> Table:
+    table = Table(name, metadata, *parts, **options)
+    if declared:
+        OF_CHATS[table] = declared
+    return table
+
+
+def _sealed(name: str, context: str, *, nullable: bool = True) -> Column[Any]:
+    """The context binds a value to its place. A name in braces is that column of the same row."""
+    return Column(name, LargeBinary, nullable=nullable, info={"context": context})
+
+
 def _key(name: str, kind: type = str) -> Column[Any]:
     return Column(name, _TYPES[kind], primary_key=True, autoincrement=False)
 
 
-def _must(name: str, kind: type = str) -> Column[Any]:
+def _required(name: str, kind: type = str) -> Column[Any]:
     return Column(name, _TYPES[kind], nullable=False)
 
 
-def _may(name: str, kind: type = str) -> Column[Any]:
+def _optional(name: str, kind: type = str) -> Column[Any]:
     return Column(name, _TYPES[kind])
 
 
@@ -44,124 +87,124 @@ def _index(name: str, *columns: str, where: str | None = None, unique: bool = Fa
     return Index(name, *columns, unique=unique, **only)  # type: ignore[arg-type]
 
 
-keys = Table(
+keys = _table(
     "keys",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),  # a chat's or a list's key has the ID of that chat or list
-    _must("kind"),  # system, tenant, subject, records, chat or list
-    _may("tenant_id"),
+    _required("kind"),  # system, tenant, subject, records, chat or list
+    _optional("tenant_id"),
     Column("parent_id", _Text, ForeignKey("keys.id")),
-    _must("created_at", int),
-    _may("wrapped", bytes),
+    _required("created_at", int),
+    _optional("wrapped", bytes),
     _index("keys_by_parent", "parent_id", "id"),
 )
 
-tenants = Table(
+tenants = _table(
     "tenants",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("name"),
-    _may("key_id"),  # wraps the keys of its chats and lists; without one, the root key does
-    _must("records_key_id"),  # seals reasons and hashes subjects' names
-    _may("retention", int),
-    _may("log_retention", int),
-    _must("titles"),
-    _must("read_notices", bool),
-    _must("reason_readers"),
+    _required("name"),
+    _optional("key_id"),  # wraps the keys of its chats and lists; without one, the root key does
+    _required("records_key_id"),  # seals reasons and hashes subjects' names
+    _optional("retention", int),
+    _optional("log_retention", int),
+    _required("titles"),
+    _required("read_notices", bool),
+    _required("reason_readers"),
     _index("tenants_by_name", "name", unique=True),
 )
 
-members = Table(
+members = _table(
     "members",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("tenant_id"),
-    _must("kind"),  # person, service or team
-    _must("name"),
-    _must("role"),
-    _must("content", bool),
-    _may("provider"),
+    _required("tenant_id"),
+    _required("kind"),  # person, service or team
+    _required("name"),
+    _required("role"),
+    _required("content", bool),
+    _optional("provider"),
     _index("members_by_name", "tenant_id", "kind", "name", unique=True),
 )
 
-memberships = Table(
-    "memberships", metadata, _key("person_id"), _key("team_id"), _index("memberships_by_team", "team_id")
+memberships = _table(
+    "memberships", OUTLASTS_CHATS, _key("person_id"), _key("team_id"), _index("memberships_by_team", "team_id")
 )
 
-identities = Table(
+identities = _table(
     "identities",
-    metadata,
+    OUTLASTS_CHATS,
     _key("tenant_id"),
     _key("provider"),
     _key("user_id"),
-    _must("person_id"),
+    _required("person_id"),
     _index("identities_by_person", "person_id"),
 )
 
-tokens = Table(
+tokens = _table(
     "tokens",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("member_id"),
-    _must("label"),
-    _must("created_at", int),
-    _may("expires_at", int),
-    _must("hash", bytes),
+    _required("member_id"),
+    _required("label"),
+    _required("created_at", int),
+    _optional("expires_at", int),
+    _required("hash", bytes),
     _index("tokens_by_hash", "hash", unique=True),
     _index("tokens_by_member", "member_id"),
 )
 
-subjects = Table(
+subjects = _table(
     "subjects",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("tenant_id"),
-    _must("tag", bytes),  # a keyed hash of the name
-    _must("key_id"),
-    _must("records_key_id"),
+    _required("tenant_id"),
+    _required("tag", bytes),  # a keyed hash of the name
+    _required("key_id"),
+    _required("records_key_id"),
     _index("subjects_by_tag", "tenant_id", "tag", unique=True),
 )
 
 # Subjects from format 1, whose tags may be of an e-mail address with capitals.
-subjects_to_fold = Table("subjects_to_fold", metadata, _key("subject_id"))
+subjects_to_fold = _table("subjects_to_fold", OUTLASTS_CHATS, _key("subject_id"))
 
-chats = Table(
+chats = _table(
     "chats",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("tenant_id"),
-    _must("status"),  # reserved, live, expired or erased
-    _must("created_at", int),
-    _may("opening"),  # the first turn's ID or the outside thread: what leads to this chat
-    _may("subject_id"),
-    _may("owner_id"),
-    _may("owner"),
-    _may("trigger"),
-    _may("forked_from"),
-    _must("fork_after", int),
-    _may("erasure_id"),
-    _may("subject", bytes),
-    _must("version", int),
-    _must("agent"),
-    _must("state"),
-    _must("turns", int),
-    _must("latest_turn"),
-    _must("current", int),  # the number of the turn that runs or waits, or 0
-    _must("round", int),
-    _must("epoch", int),  # only the attempt that holds it may write
-    _must("attempts", int),
-    _must("queued", int),
-    _must("failed", int),
-    _must("waits"),
-    _must("activity_at", int),
-    _must("activity_count", int),
-    _must("last_turn_at", int),
-    _must("usage"),
-    _must("title_source"),  # opening, model or person
-    _must("title_at", int),
-    _must("preview_at", int),
-    _may("title", bytes),
-    _may("preview", bytes),
+    _required("tenant_id"),
+    _required("status"),  # reserved, live, expired or erased
+    _required("created_at", int),
+    _optional("opening"),  # the first turn's ID or the outside thread: what leads to this chat
+    _optional("subject_id"),
+    _optional("owner_id"),
+    _optional("owner"),
+    _optional("trigger"),
+    _optional("forked_from"),
+    _required("fork_after", int),
+    _optional("erasure_id"),
+    _sealed("subject", "subject"),
+    _required("version", int),  # every change raises it, and is committed only if it is still the one that was loaded
+    _required("agent"),
+    _required("state"),
+    _required("turns", int),
+    _required("latest_turn"),
+    _required("current", int),  # the number of the turn that runs or waits, or 0
+    _required("round", int),  # how often that turn has resumed from a wait
+    _required("epoch", int),  # only the attempt that holds it may write
+    _required("attempts", int),
+    _required("queued", int),
+    _required("failed", int),  # how many turns have
+    _required("waits"),  # the kinds of its open requests
+    _required("activity_at", int),
+    _required("activity_count", int),
+    _required("last_turn_at", int),
+    _required("usage"),
+    _required("title_source"),  # opening, model or person
+    _required("title_at", int),
+    _required("preview_at", int),
+    _sealed("title", "title"),
+    _sealed("preview", "preview"),
     _index("chats_by_opening", "tenant_id", "opening", unique=True),
     _index("chats_by_subject", "subject_id", "id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
@@ -171,36 +214,36 @@ chats = Table(
     _index("chats_running", "id", where="state = 'running'"),
 )
 
-turns = Table(
+turns = _table(
     "turns",
-    metadata,
+    OfChat("turn", "turn", age="created_at", forked="always"),
     _key("chat_id"),
     _key("number", int),
-    _must("id"),
-    _must("tenant_id"),
-    _must("agent"),
-    _must("sender_id"),
-    _must("sender"),
-    _must("sender_is_person", bool),
-    _must("opens", bool),  # it needs no content permission to run
-    _must("state"),
-    _must("created_at", int),
-    _may("ended_at", int),
-    _must("usage"),
-    _must("summary_covers", int),
-    _may("handed_over_to"),
-    _may("origin"),  # for a copy in a fork: the chat in which it was said
-    _may("agent_usage"),  # the part of `usage` that its agent has spent, as opposed to the title request
-    _may("finish"),
-    _may("error_code"),
-    _may("retry_of"),  # for a retry: the first turn of its chain,
-    _may("retry_chat_id"),  # and the chat in which that was said
-    _may("carried", bytes),  # the cut pair, only where the whole is too large to carry
-    _may("error", bytes),
-    _may("error_detail", bytes),
-    _must("message", bytes),
-    _may("answer", bytes),
-    _may("reasoning", bytes),
+    _required("id"),
+    _required("tenant_id"),
+    _required("agent"),
+    _required("sender_id"),
+    _required("sender"),
+    _required("sender_is_person", bool),
+    _required("opens", bool),  # it needs no content permission to run
+    _required("state"),
+    _required("created_at", int),
+    _optional("ended_at", int),
+    _required("usage"),
+    _required("summary_covers", int),
+    _optional("handed_over_to"),
+    _optional("origin"),  # for a copy in a fork: the chat in which it was said
+    _optional("agent_usage"),  # the part of `usage` that its agent has spent, as opposed to the title request
+    _optional("finish"),
+    _optional("error_code"),
+    _optional("retry_of"),  # for a retry: the first turn of its chain,
+    _optional("retry_chat_id"),  # and the chat in which that was said
+    _sealed("carried", "turn/{number}/carried"),  # the cut pair, only where the whole is too large to carry
+    _sealed("error", "turn/{number}/error/sentence"),
+    _sealed("error_detail", "turn/{number}/error"),  # format 1 sealed this text as `error`
+    _sealed("message", "turn/{number}/message", nullable=False),
+    _sealed("answer", "turn/{number}/answer"),
+    _sealed("reasoning", "turn/{number}/reasoning"),
     _index("turns_by_id", "chat_id", "id"),
     _index("turns_by_retry", "chat_id", "retry_of", where="retry_of IS NOT NULL"),
     _index("turns_by_age", "tenant_id", "created_at"),
@@ -208,166 +251,191 @@ turns = Table(
 )
 
 # These rows outlast their turns, so that a redelivered start brings nothing back.
-turn_ids = Table("turn_ids", metadata, _key("tenant_id"), _key("id"), _must("chat_id"), sqlite_with_rowid=False)
+turn_ids = _table(
+    "turn_ids", OUTLASTS_CHATS, _key("tenant_id"), _key("id"), _required("chat_id"), sqlite_with_rowid=False
+)
 
-commands = Table(
+commands = _table(
     "commands",
-    metadata,
+    OfChat("chat", None),
     _key("chat_id"),
     _key("id"),
-    _must("sender_id"),
-    _must("fingerprint", bytes),
-    _must("outcome"),
+    _required("sender_id"),
+    _required("fingerprint", bytes),
+    _required("outcome"),
     sqlite_with_rowid=False,
 )
 
-inbox = Table(
+inbox = _table(
     "inbox",
-    metadata,
+    OfChat("key", "signal"),
     Column("id", _Serial, primary_key=True),
-    _must("chat_id"),
-    _must("kind"),
-    _must("command", bytes),
+    _required("chat_id"),
+    _required("kind"),
+    _sealed("command", "inbox", nullable=False),
     _index("inbox_by_chat", "chat_id", "id"),
     sqlite_autoincrement=True,  # an attempt that lags must not clear a newer row under a reused ID
 )
 
-chunks = Table(
+chunks = _table(
     "chunks",
-    metadata,
+    OfChat("turn", None),
     _key("chat_id"),
     _key("number", int),
     _key("position", int),
-    _must("event", bytes),
+    _sealed("event", "turn/{number}/event/{position}", nullable=False),
     sqlite_with_rowid=False,
 )
 
-journal = Table("journal", metadata, _key("chat_id"), _key("number", int), _key("key"), _must("step", bytes))
+journal = _table(
+    "journal",
+    OfChat("turn", "step", forked="for_retry"),
+    _key("chat_id"),
+    _key("number", int),
+    _key("key"),
+    _sealed("step", "turn/{number}/step/{key}", nullable=False),
+)
 
-log = Table(
+log = _table(
     "log",
-    metadata,
+    OfChat("log", "log", age="turn_at"),
     Column("id", _Serial, primary_key=True),
-    _must("tenant_id"),
-    _must("chat_id"),
-    _must("number", int),
-    _must("key"),
-    _must("turn_id"),
-    _must("turn_at", int),  # an entry ages with its turn
-    _must("at", int),
-    _must("call", bytes),
+    _required("tenant_id"),
+    _required("chat_id"),
+    _required("number", int),
+    _required("key"),
+    _required("turn_id"),
+    _required("turn_at", int),  # an entry ages with its turn
+    _required("at", int),
+    _sealed("call", "turn/{number}/call/{key}", nullable=False),
     _index("log_by_call", "chat_id", "number", "key", unique=True),
     _index("log_by_chat", "chat_id", "id"),
     _index("log_by_age", "tenant_id", "turn_at"),
 )
 
-pins = Table("pins", metadata, _key("chat_id"), _key("number", int), _must("created_at", int), _must("fact", bytes))
-
-summaries = Table(
-    "summaries",
-    metadata,
+pins = _table(
+    "pins",
+    OfChat("turn", "pin", age="created_at", forked="always"),
     _key("chat_id"),
-    _key("through", int),
-    _must("covers", int),
-    _must("oldest_at", int),
-    _must("summary", bytes),
+    _key("number", int),
+    _required("created_at", int),
+    _sealed("fact", "turn/{number}/pin", nullable=False),
 )
 
-requests = Table(
+summaries = _table(
+    "summaries",
+    OfChat("oldest_turn", "summary", age="oldest_at"),
+    _key("chat_id"),
+    _key("through", int),
+    _required("covers", int),
+    _required("oldest_at", int),
+    _sealed("summary", "turn/{through}/summary", nullable=False),
+)
+
+requests = _table(
     "requests",
-    metadata,
+    OfChat("turn", "request", age="turn_at", forked="for_retry"),
     _key("id"),
-    _must("tenant_id"),
-    _must("chat_id"),
-    _must("number", int),
-    _must("turn_id"),
-    _must("turn_at", int),
-    _may("key"),  # none for an event that came before it was waited for
-    _must("kind"),
-    _must("name"),
-    _must("state"),  # open, decided or closed
-    _must("created_at", int),
-    _may("details", bytes),
-    _may("reply", bytes),
+    _required("tenant_id"),
+    _required("chat_id"),
+    _required("number", int),
+    _required("turn_id"),
+    _required("turn_at", int),
+    _optional("key"),  # none for an event that came before it was waited for
+    _required("kind"),
+    _required("name"),
+    _required("state"),  # open, decided or closed
+    _required("created_at", int),
+    _sealed("details", "request/{id}/details"),
+    _sealed("reply", "request/{id}/reply"),
     _index("requests_by_turn", "chat_id", "number"),
     _index("requests_open", "tenant_id", "created_at", "id", where="state = 'open'"),
 )
 
-shares = Table(
+shares = _table(
     "shares",
-    metadata,
+    OfChat("chat", None),
     _key("chat_id"),
     _key("grantee_id"),  # a person, a team, or `link:` and the hash of a secret
-    _must("created_at", int),
+    _required("created_at", int),
     _index("shares_by_grantee", "grantee_id"),
 )
 
-list_rows = Table(
+list_rows = _table(
     "list_rows",
-    metadata,
+    OUTLASTS_CHATS,
     _key("list_id"),
     _key("chat_id"),
-    _must("listed", bool),  # false for a row that only keeps marks, or is on its way out
-    _must("pinned", bool),
-    _must("archived", bool),
-    _must("removed", bool),
-    _must("read_count", int),
-    _may("pending", int),  # the outbox: the version of the chat that the list has yet to hear of
+    _required("listed", bool),  # false for a row that only keeps marks, or is on its way out
+    _required("pinned", bool),
+    _required("archived", bool),
+    _required("removed", bool),
+    _required("read_count", int),
+    _optional("pending", int),  # the outbox: the version of the chat that the list has yet to hear of
     _index("list_rows_by_chat", "chat_id", "listed"),
     _index("list_rows_pending", "list_id", "chat_id", "pending", where="pending IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 
-audit = Table(
+audit = _table(
     "audit",
-    metadata,
+    OUTLASTS_CHATS,
     Column("id", _Serial, primary_key=True),
-    _must("tenant_id"),
-    _must("at", int),
-    _must("event"),
-    _must("actor_id"),
-    _must("actor"),
-    _must("actor_kind"),
-    _must("via"),
-    _may("chat_id"),
-    _must("details"),
-    _may("reason", bytes),
+    _required("tenant_id"),
+    _required("at", int),
+    _required("event"),
+    _required("actor_id"),
+    _required("actor"),
+    _required("actor_kind"),
+    _required("via"),
+    _optional("chat_id"),
+    _required("details"),
+    _sealed("reason", "reason/{at}/{actor_id}"),
     _index("audit_by_time", "tenant_id", "at", "id"),
     _index("audit_by_event", "tenant_id", "event", "at", "id"),
     _index("audit_by_chat", "chat_id", "event", "at", "id"),
 )
 
-holds = Table(
+holds = _table(
     "holds",
-    metadata,
+    OUTLASTS_CHATS,
     _key("target_id"),  # a tenant, a subject or a chat
-    _must("tenant_id"),
-    _must("scope"),
-    _must("created_at", int),
-    _may("subject", bytes),
+    _required("tenant_id"),
+    _required("scope"),
+    _required("created_at", int),
+    _sealed("subject", "hold"),
     _index("holds_by_tenant", "tenant_id"),
 )
 
-erasures = Table(
+erasures = _table(
     "erasures",
-    metadata,
+    OUTLASTS_CHATS,
     _key("id"),
-    _must("tenant_id"),
-    _must("scope"),
-    _must("requested_at", int),
-    _may("runs_gone_at", int),
-    _must("counts"),
+    _required("tenant_id"),
+    _required("scope"),
+    _required("requested_at", int),
+    _optional("runs_gone_at", int),
+    _required("counts"),
 )
 
 # Chats whose workflow or key the sweep has yet to see to.
-follow_ups = Table("follow_ups", metadata, _key("chat_id"), _must("stamp"))
+follow_ups = _table("follow_ups", OUTLASTS_CHATS, _key("chat_id"), _required("stamp"))
 
 # Keys that a tenant or subject has left, until the last of their children has moved.
-rotations = Table("rotations", metadata, _key("holder_id"), _key("old_key_id"))
+rotations = _table("rotations", OUTLASTS_CHATS, _key("holder_id"), _key("old_key_id"))
 
-payloads = Table("payloads", metadata, _key("key_id"), _key("id"), _must("created_at", int), _must("sealed", bytes))
+payloads = _table(
+    "payloads",
+    OfChat("key", None, chat="key_id"),
+    _key("key_id"),
+    _key("id"),
+    _required("created_at", int),
+    _sealed("sealed", "payload/{id}", nullable=False),
+)
 
-catalogs = Table("catalogs", metadata, _key("task_queue"), _must("entries"))
+catalogs = _table("catalogs", OUTLASTS_CHATS, _key("task_queue"), _required("entries"))
 
 # SQLite's stand-in for NOTIFY. The newest rows are kept, and other processes poll for them.
-wakeups = Table("wakeups", metadata, Column("id", _Serial, primary_key=True), _must("origin"), _must("topic"))
+wakeups = _table(
+    "wakeups", OUTLASTS_CHATS, Column("id", _Serial, primary_key=True), _required("origin"), _required("topic")
+)

@@ -1,86 +1,154 @@
-"""What a store function works with: one connection, one moment, and the keys."""
+"""What a service function works with: one connection, one moment, the keys, and a buffer of writes.
 
+A write whose result nobody needs is deferred. Deferred writes are sent together, in order: with the commit, or before
+the next statement that is not deferred, which therefore sees them.
+"""
+
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+import sqlalchemy
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, select, update
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from turnkeep.codecs.envelope import Key, new_material
 from turnkeep.codecs.keyring import KeyRecord, Keyring
+from turnkeep.core.refusals import Corrupt
 from turnkeep.store import tables
-from turnkeep.store.corruption import left_out_if_corrupt
 
-Row = Sequence[Any]
+Row = sqlalchemy.Row[*tuple[Any, ...]]
+Deferred = tuple[Executable, Sequence[Mapping[str, Any]]]
+"""A statement, and its values for each time that it runs."""
 Work = TypeVar("Work", bound=Callable[..., Any])
-BRIEF: set[Callable[..., Any]] = set()
+
+ON_LOOP: set[Callable[..., Any]] = set()
+OPTIMISTIC: set[Callable[..., Any]] = set()
 
 _KEY_COLUMNS = tables.keys.c.id, tables.keys.c.parent_id, tables.keys.c.wrapped
 _KEY = select(*_KEY_COLUMNS).where(tables.keys.c.id == bindparam("id"))
 _KEYS = select(*_KEY_COLUMNS).where(tables.keys.c.id.in_(bindparam("ids", expanding=True)))
 
 
+def runs_on_loop(work: Work) -> Work:
+    """Marks a function whose time is small and bounded, so that it may run on the event loop and not in a thread."""
+    ON_LOOP.add(work)
+    return work
+
+
+def optimistic(work: Work) -> Work:
+    """Marks a function that reads without locks, then defers its writes: on PostgreSQL they take one round trip.
+
+    Its writes must break a constraint if what it read has changed. It is then run again, inside a transaction.
+    """
+    OPTIMISTIC.add(work)
+    return runs_on_loop(work)
+
+
 @cache
 def _insert(dialect: str, table: Table, unique: tuple[str, ...] | None, replace: tuple[str, ...]) -> Executable:
-    statement = (sqlite if dialect == "sqlite" else postgresql).insert(table)
-    if unique is None:
-        return statement  # type: ignore[no-any-return]
-    if not replace:
-        return statement.on_conflict_do_nothing()  # type: ignore[no-any-return]
-    values = {column: statement.excluded[column] for column in replace}
-    return statement.on_conflict_do_update(index_elements=unique, set_=values)  # type: ignore[no-any-return]
+    statement: Any = (sqlite if dialect == "sqlite" else postgresql).insert(table).inline()
+    if replace:
+        values = {column: statement.excluded[column] for column in replace}
+        statement = statement.on_conflict_do_update(index_elements=unique, set_=values)
+    elif unique is not None:
+        statement = statement.on_conflict_do_nothing()
+    return statement  # type: ignore[no-any-return]
 
 
-def brief(work: Work) -> Work:
-    """Marks a store function whose time is small and bounded, so that it may run on the event loop."""
-    BRIEF.add(work)
-    return work
+@cache
+def _update(table: Table, where: tuple[str, ...], changed: tuple[str, ...]) -> Executable:
+    matching = (table.c[column] == bindparam(f"old_{column}") for column in where)
+    return update(table).where(*matching).values({column: bindparam(f"new_{column}") for column in changed})
+
+
+@cache
+def _delete(table: Table, where: tuple[str, ...]) -> Executable:
+    return delete(table).where(*(table.c[column] == bindparam(column) for column in where))
+
+
+def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """In an UPDATE, SQLAlchemy reserves the columns' own names."""
+    return {f"{prefix}_{name}": value for name, value in values.items()}
 
 
 class Tx:
     def __init__(self, connection: Connection, keyring: Keyring, now: int) -> None:
         self.connection, self.keyring, self.now = connection, keyring, now
         self.dialect = connection.dialect.name
+        self.in_transaction = False
         self.topics: set[str] = set()
         """Whoever watches one of these is woken after the commit."""
+        self._deferred: list[Deferred] = []
 
-    def control(self, sql: str) -> None:
-        """Begin or commit."""
-        self.connection.exec_driver_sql(sql)
+    # The transaction
 
-    def run(self, statement: Executable, /, **values: Any) -> int:
-        """Returns the number of rows that changed."""
-        return self.connection.execute(statement, values, execution_options={"preserve_rowcount": True}).rowcount
+    def begin(self) -> None:
+        if not self.in_transaction:
+            self.connection.exec_driver_sql(self.connection.info["begin"])
+            self.in_transaction = True
 
-    def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
+    def flush(self) -> None:
+        if self._deferred:
+            self.begin()
+            deferred, self._deferred = self._deferred, []
+            self._send(deferred)
+
+    def commit(self) -> None:
+        self.flush()
+        if self.in_transaction:
+            self.connection.exec_driver_sql("COMMIT")
+
+    def _send(self, deferred: Sequence[Deferred]) -> None:
+        for statement, rows in deferred:
             self.connection.execute(statement, rows)
 
+    # Statements that run at once
+
     def all(self, statement: Executable, /, **values: Any) -> Sequence[Row]:
+        self.flush()
         return self.connection.execute(statement, values).all()
 
     def one(self, statement: Executable, /, **values: Any) -> Row | None:
-        rows = self.all(statement, **values)
-        return rows[0] if rows else None
+        return next(iter(self.all(statement, **values)), None)
+
+    def scalars(self, statement: Executable, /, **values: Any) -> list[Any]:
+        """The first column of each row."""
+        return [value for value, *_ in self.all(statement, **values)]
 
     def scalar(self, statement: Executable, /, **values: Any) -> Any:
-        row = self.one(statement, **values)
-        return row[0] if row else None
+        return next(iter(self.scalars(statement, **values)), None)
 
     def lock(self, statement: Executable, /, **values: Any) -> None:
-        """Take row locks. A SQLite write holds the whole database already."""
+        """Take row locks until the commit. A SQLite write holds the whole database already."""
+        self.begin()
         if self.dialect != "sqlite":
             self.all(statement, **values)
 
-    def insert(self, table: Table, row: Struct | None = None, /, **values: Any) -> None:
-        self.run(_insert(self.dialect, table, None, ()), **(asdict(row) if row else values))
+    def run(self, statement: Executable, /, **values: Any) -> int:
+        """Returns the number of rows that changed."""
+        self.begin()
+        self.flush()
+        return self.connection.execute(statement, values, execution_options={"preserve_rowcount": True}).rowcount
 
     def insert_new(self, table: Table, row: Struct | None = None, /, **values: Any) -> bool:
         """Insert unless it would break a unique key, and say whether it did."""
         return self.run(_insert(self.dialect, table, (), ()), **(asdict(row) if row else values)) == 1
+
+    # Deferred writes
+
+    def defer(self, statement: Executable, /, **values: Any) -> None:
+        self.defer_each(statement, [values])
+
+    def defer_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self._deferred.append((statement, rows))
+
+    def insert(self, table: Table, /, **values: Any) -> None:
+        self.defer(_insert(self.dialect, table, None, ()), **values)
 
     def put(
         self,
@@ -91,26 +159,38 @@ class Tx:
         unique: tuple[str, ...] | None = None,
     ) -> None:
         """Insert rows. Where one is there already, set only the columns in `replace`."""
-        self.run_each(_insert(self.dialect, table, unique or tuple(table.primary_key.columns.keys()), replace), rows)
+        self.defer_each(_insert(self.dialect, table, unique or tuple(table.primary_key.columns.keys()), replace), rows)
+
+    def update(self, table: Table, changes: Mapping[str, Any], /, **where: Any) -> None:
+        self.defer(_update(table, tuple(where), tuple(changes)), **prefixed("old", where), **prefixed("new", changes))
+
+    def delete(self, table: Table, /, **where: Any) -> None:
+        self.defer(_delete(table, tuple(where)), **where)
+
+    # Keys
 
     def key_record(self, key_id: str) -> KeyRecord | None:
         row = self.one(_KEY, id=key_id)
-        return KeyRecord(*row) if row else None
+        return KeyRecord(**row._asdict()) if row else None
 
-    @brief
+    @runs_on_loop
     def key(self, key_id: str) -> Key:
         return self.keyring.key(key_id, self.key_record)
 
     def keys(self, key_ids: Iterable[str]) -> dict[str, Key]:
-        """Those of the keys that are alive, in one statement at most."""
+        """Those of the keys that are alive and open, in one statement at most."""
         found = {key_id: self.keyring.cached(key_id) for key_id in key_ids}
         if missing := [key_id for key_id, key in found.items() if key is None]:
-            records = {row[0]: KeyRecord(*row) for row in self.all(_KEYS, ids=missing) if row[2] is not None}
-            for key_id in list(records):
-                with left_out_if_corrupt(key_id):
+            alive = {
+                row.id: KeyRecord(**row._asdict()) for row in self.all(_KEYS, ids=missing) if row.wrapped is not None
+            }
+            for key_id in list(alive):
+                try:
                     found[key_id] = self.keyring.key(
-                        key_id, lambda wanted: records.pop(wanted, None) or self.key_record(wanted)
+                        key_id, lambda each: alive.pop(each, None) or self.key_record(each)
                     )
+                except Corrupt as corrupt:
+                    logging.getLogger("turnkeep").warning("Part of chat %s is left out. %s", key_id, str(corrupt))
         return {key_id: key for key_id, key in found.items() if key}
 
     def create_key(self, key_id: str, kind: str, tenant_id: str | None, parent_id: str | None) -> Key | None:
@@ -119,14 +199,3 @@ class Tx:
         wrapped = self.keyring.wrap(key_id, material, parent_id, self.key_record)
         row = {"id": key_id, "kind": kind, "tenant_id": tenant_id, "parent_id": parent_id, "created_at": self.now}
         return Key(key_id, material) if self.insert_new(tables.keys, **row, wrapped=wrapped) else None
-
-
-class UpdateFrom:
-    """An UPDATE that takes some columns' values from a row object."""
-
-    def __init__(self, table: Table, columns: Sequence[str], *where: ColumnElement[bool]) -> None:
-        self._names = {f"new_{column}": column for column in columns}
-        self._statement = update(table).where(*where).values({c: bindparam(name) for name, c in self._names.items()})
-
-    def run(self, tx: Tx, row: Struct, /, **where: Any) -> None:
-        tx.run(self._statement, **where, **{name: getattr(row, column) for name, column in self._names.items()})

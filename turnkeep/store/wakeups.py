@@ -24,6 +24,7 @@ _NOTIFY = select(func.pg_notify(_CHANNEL, bindparam("note")))
 _APPEND = (
     insert(tables.wakeups).values(origin=bindparam("origin"), topic=bindparam("topic")).returning(tables.wakeups.c.id)
 )
+_NEWER = "SELECT id, origin, topic FROM wakeups WHERE id > ?"
 _PRUNE = delete(tables.wakeups).where(tables.wakeups.c.id < bindparam("oldest"))
 
 
@@ -92,9 +93,9 @@ class Wakeups:
         for start in range(0, len(topics), 100):  # NOTIFY takes under 8,000 bytes
             note = " ".join(topics[start : start + 100])
             if tx.dialect != "sqlite":
-                tx.all(_NOTIFY, note=f"{self._origin} {note}")
+                tx.defer(_NOTIFY, note=f"{self._origin} {note}")
             elif (newest := tx.scalar(_APPEND, origin=self._origin, topic=note)) % 500 == 0:
-                tx.run(_PRUNE, oldest=newest - _KEPT_ROWS)
+                tx.defer(_PRUNE, oldest=newest - _KEPT_ROWS)
 
     async def close(self) -> None:
         self._is_closed = True
@@ -110,10 +111,10 @@ class Wakeups:
                     if seen is None:
                         [(seen,)] = connection.execute("SELECT coalesce(max(id), 0) FROM wakeups").fetchall()
                         self.wake(list(self._watches))
-                    for row in connection.execute("SELECT * FROM wakeups WHERE id > ?", (seen,)).fetchall():
-                        seen = row[0]
-                        if row[1] != self._origin:
-                            self.wake(row[2].split())
+                    for row_id, origin, topics in connection.execute(_NEWER, (seen,)).fetchall():
+                        seen = row_id
+                        if origin != self._origin:
+                            self.wake(topics.split())
                             alone_at = time.monotonic() + _COMPANY_SECONDS
                 await asyncio.sleep(_POLL_SECONDS if time.monotonic() < alone_at else _LONE_POLL_SECONDS)
                 if not self._watches:

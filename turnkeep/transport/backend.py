@@ -8,14 +8,14 @@ from temporalio.client import Client
 from turnkeep.settings import Settings
 from turnkeep.store.database import Store, open_store
 from turnkeep.transport.connection import connect
-from turnkeep.transport.courier import Courier
+from turnkeep.transport.dispatcher import Dispatcher
 from turnkeep.transport.lists import ListFeed
 
 
 class Backend:
     def __init__(self, settings: Settings, store: Store, temporal: Client) -> None:
         self.settings, self.store, self.temporal = settings, store, temporal
-        self.courier = Courier(temporal, store, settings)
+        self.dispatcher = Dispatcher(temporal, store, settings)
         self.lists = ListFeed(temporal, store, settings)
 
 

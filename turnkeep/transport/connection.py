@@ -43,7 +43,7 @@ async def connect(settings: Settings, store: PayloadStore | None, beside: Client
         raise Unavailable(f"{_OUT_OF_REACH} It was tried at {config['target_host']}: {error}") from None
 
 
-async def patiently(call: Callable[[], Awaitable[Result]], seconds: float) -> Result:
+async def with_retries(call: Callable[[], Awaitable[Result]], seconds: float) -> Result:
     """Repeat a call that is safe to repeat until it is answered, or raise `Unavailable`."""
     cause, pause = "No worker answered: check that one runs on this task queue", _FIRST_PAUSE
     task = asyncio.current_task()

@@ -8,9 +8,10 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeep.core import wire
 from turnkeep.core.refusals import Misconfigured, Unavailable
-from turnkeep.store import erasure, purging, scrubbing
+from turnkeep.services.privacy import erasure, purging
+from turnkeep.store import scrubbing
 from turnkeep.transport.backend import Backend
-from turnkeep.transport.connection import patiently
+from turnkeep.transport.connection import with_retries
 from turnkeep.transport.runs import Runs
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10
@@ -43,7 +44,7 @@ class Eraser:
         await scrubbing.scrub(self._store)
 
     async def _start_workflow(self) -> None:
-        await patiently(
+        await with_retries(
             lambda: self._backend.temporal.start_workflow(
                 wire.ERASURE,
                 self._id,

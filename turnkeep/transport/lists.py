@@ -12,12 +12,12 @@ from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeep.core import wire
-from turnkeep.core.listing import Batch, Change, Found, Place, Query
+from turnkeep.core.listing import Change, Found, Place, Query, RowBatch
 from turnkeep.core.refusals import Unavailable
+from turnkeep.services.lists import outbox
 from turnkeep.settings import Settings
-from turnkeep.store import outbox
 from turnkeep.store.database import Store
-from turnkeep.transport.connection import patiently
+from turnkeep.transport.connection import with_retries
 
 logger = logging.getLogger("turnkeep")
 
@@ -32,8 +32,8 @@ class ListFeed:
         self._temporal, self._store, self._settings = temporal, store, settings
         self._rebuilding: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def _send(self, list_id: str, batch: Batch) -> None:
-        await patiently(
+    async def _send(self, list_id: str, batch: RowBatch) -> None:
+        await with_retries(
             lambda: self._temporal.start_workflow(
                 wire.CHAT_LIST,
                 id=wire.list_workflow(list_id),
@@ -45,7 +45,7 @@ class ListFeed:
         )
 
     async def _deliver(self, list_id: str, changes: Sequence[Change]) -> None:
-        await self._send(list_id, Batch(list(changes)))
+        await self._send(list_id, RowBatch(list(changes)))
         await self._store.write(outbox.acknowledge, list_id, changes)
 
     async def publish(self, list_id: str, changes: Sequence[Change]) -> None:
@@ -62,7 +62,7 @@ class ListFeed:
         await self._ask(list_id, Query(1))
 
     async def _ask(self, list_id: str, query: Query) -> Found | None:
-        return await patiently(lambda: self._query(list_id, query), self._settings.timeout)
+        return await with_retries(lambda: self._query(list_id, query), self._settings.timeout)
 
     async def keep_publishing(self) -> None:
         """A worker's background job. Lists take turns, so that a busy one starves no other."""
@@ -87,11 +87,11 @@ class ListFeed:
         while True:
             changes = await self._store.read(outbox.all_of, list_id, after)
             is_last = len(changes) < outbox.BATCH_ROWS
-            await self._send(list_id, Batch(changes, None if after else token, token if is_last else None))
+            await self._send(list_id, RowBatch(changes, None if after else token, token if is_last else None))
             if is_last:
                 return
             await self._let_catch_up(list_id)
-            after = changes[-1].row[2]
+            _, _, after, _ = changes[-1].row
 
     async def page(self, list_id: str, query: Query) -> list[Place]:
         """A list that is new, or was lost, is built from the store first."""

@@ -9,7 +9,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnkeep.transport.connection import patiently
+from turnkeep.transport.connection import with_retries
 
 Result = TypeVar("Result")
 
@@ -31,7 +31,7 @@ class Runs:
                     raise
                 return None
 
-        return await patiently(attempt, self._timeout)
+        return await with_retries(attempt, self._timeout)
 
     async def is_open(self, workflow_id: str) -> bool:
         found = await self._if_there(self._temporal.get_workflow_handle(workflow_id).describe)
@@ -60,7 +60,7 @@ class Runs:
             return [run.run_id async for run in self._temporal.list_workflows(f"WorkflowId = '{workflow_id}'")]
 
         found = False
-        for run_id in (*await patiently(listed, self._timeout), None):  # a search lags, so ask for the latest too
+        for run_id in (*await with_retries(listed, self._timeout), None):  # a search lags, so ask for the latest too
             run = await self._if_there(self._temporal.get_workflow_handle(workflow_id, run_id=run_id).describe)
             found = found or run is not None
             if run and run.run_id not in self._asked:

@@ -19,7 +19,7 @@ from temporalio.client import (
 from turnkeep.core import wire
 from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.settings import Settings
-from turnkeep.transport.connection import patiently
+from turnkeep.transport.connection import with_retries
 
 logger = logging.getLogger("turnkeep")
 
@@ -27,7 +27,7 @@ logger = logging.getLogger("turnkeep")
 async def schedule_sweeps(temporal: Client, settings: Settings) -> None:
     """A worker's background job. A schedule that is there keeps its state, such as paused, but takes this interval."""
     try:
-        await patiently(lambda: _create_or_update(temporal, settings), settings.timeout)
+        await with_retries(lambda: _create_or_update(temporal, settings), settings.timeout)
     except (Misconfigured, Unavailable) as error:
         logger.warning(
             "The sweep's schedule could not be set. If there is none, run `turnkeep sweep` regularly. %s", error

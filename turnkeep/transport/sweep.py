@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,10 +11,11 @@ from turnkeep.codecs.payloads import SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
 from turnkeep.core.refusals import TurnkeepError
-from turnkeep.store import erasure, leftovers, purging, retention, rotation, scrubbing
-from turnkeep.store.transaction import Row, Tx
+from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
+from turnkeep.store import scrubbing
+from turnkeep.store.transaction import Tx
 from turnkeep.transport.backend import Backend
-from turnkeep.transport.connection import patiently
+from turnkeep.transport.connection import with_retries
 from turnkeep.transport.eraser import Eraser
 from turnkeep.transport.runs import Runs
 
@@ -23,9 +25,9 @@ _PERIODS = {"turns": retention.expire_turns, "titles": retention.expire_renames,
 _LISTS_A_PAGE = 500
 
 
-class Sweep:
+class Sweeper:
     def __init__(self, backend: Backend, progress: Callable[[Swept], object] | None = None) -> None:
-        self._backend, self._store, self._courier = backend, backend.store, backend.courier
+        self._backend, self._store, self._dispatcher = backend, backend.store, backend.dispatcher
         self._runs = Runs(backend.temporal, backend.settings.timeout)
         self._done, self._progress = Swept(), progress
 
@@ -35,12 +37,12 @@ class Sweep:
             await self._try(self._apply_periods(tenant_id))
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
-        await self._each(leftovers.running, self._revive)
-        await self._each(leftovers.with_unread_signals, self._courier.wake)
-        await self._each(leftovers.stale_reservations, self._drop_reservation)
-        await self._each(leftovers.to_follow_up, self._follow_up)
-        await self._each(leftovers.chats_with_old_payloads, self._drop_chat_payloads)
-        await self._each(leftovers.lists_with_old_payloads, self._drop_list_payloads)
+        await self._each(cleanup.running, self._revive)
+        await self._each(cleanup.with_unread_signals, self._dispatcher.wake)
+        await self._each(cleanup.stale_reservations, self._drop_reservation)
+        await self._each(cleanup.to_follow_up, self._follow_up)
+        await self._each(cleanup.chats_with_old_payloads, self._drop_chat_payloads)
+        await self._each(cleanup.lists_with_old_payloads, self._drop_list_payloads)
         await self._try(self._end_lists_of_removed_members())
         await self._try(scrubbing.scrub(self._store))
         self._report()
@@ -59,8 +61,8 @@ class Sweep:
             while since is not None:
                 batch = await self._store.write(expire, tenant_id, since)
                 since = batch.resume_at
-                if batch.deleted:
-                    self._count(what, batch.deleted)
+                if batch.rows:
+                    self._count(what, batch.rows)
                     self._report()
 
     async def _try(self, work: Awaitable[None]) -> bool:
@@ -73,7 +75,9 @@ class Sweep:
             return False
         return True
 
-    async def _each(self, find: Callable[[Tx, str], Sequence[Row]], see_to: Callable[..., Awaitable[None]]) -> None:
+    async def _each(
+        self, find: Callable[[Tx, str], Sequence[Sequence[Any]]], see_to: Callable[..., Awaitable[None]]
+    ) -> None:
         """One workflow that does not answer holds up no other. If none of a batch does, the rest can wait."""
         after = ""
         while rows := await self._store.read(find, after):
@@ -81,7 +85,7 @@ class Sweep:
             self._report()
             if not any(answered):
                 return
-            after = rows[-1][0]
+            after, *_ = rows[-1]
 
     async def _finish_rotation(self, holder_id: str) -> None:
         await rotation.finish(self._store, holder_id)
@@ -93,46 +97,46 @@ class Sweep:
 
     async def _revive(self, chat_id: str) -> None:
         if not await self._runs.is_open(wire.chat_workflow(chat_id)):
-            await self._courier.revive(chat_id)
+            await self._dispatcher.revive(chat_id)
             self._count("revived")
 
     async def _drop_reservation(self, chat_id: str) -> None:
-        await self._courier.wake(chat_id)  # its first turn may be waiting in Temporal as a signal
-        await self._store.write(leftovers.drop_reservation, chat_id)
+        await self._dispatcher.wake(chat_id)  # its first turn may be waiting in Temporal as a signal
+        await self._store.write(cleanup.drop_reservation, chat_id)
 
     async def _follow_up(self, chat_id: str, stamp: str, status: str) -> None:
         if status == "live":
-            await self._courier.wake(chat_id)  # it learns of the period, and of a queued turn that may begin
+            await self._dispatcher.wake(chat_id)  # it learns of the period, and of a queued turn that may begin
         else:
             await self._runs.end(wire.chat_workflow(chat_id), "Expired.")  # first: a replay would need the key
-            if (chat := await self._store.write(leftovers.bury_if_empty, chat_id)) is None:
+            if (chat := await self._store.write(cleanup.tombstone_if_empty, chat_id)) is None:
                 return
             if chat.status == "erased":
                 while await self._store.write(purging.purge_batch, [chat_id]):
                     pass
                 self._count("chats")
-        await self._store.write(leftovers.followed_up, chat_id, stamp)
+        await self._store.write(cleanup.followed_up, chat_id, stamp)
 
     async def _drop_chat_payloads(self, chat_id: str, through: int) -> None:
-        await self._courier.wake(chat_id)  # once a command is admitted, no replay looks inside it
-        self._count("payloads", await self._store.write(leftovers.drop_chat_payloads, chat_id, through))
+        await self._dispatcher.wake(chat_id)  # once a command is admitted, no replay looks inside it
+        self._count("payloads", await self._store.write(cleanup.drop_chat_payloads, chat_id, through))
 
     async def _drop_list_payloads(self, list_id: str, before: int) -> None:
         workflow_id = wire.list_workflow(list_id)
-        if await self._store.read(leftovers.destroyed_among, [list_id]):
+        if await self._store.read(cleanup.destroyed_among, [list_id]):
             return
         codec = SealingCodec(self._store, workflow_id)
         in_use = {await codec.reference_in(payload) or "" for payload in await self._runs.inputs(workflow_id)}
-        self._count("payloads", await self._store.write(leftovers.drop_list_payloads, list_id, before, in_use))
+        self._count("payloads", await self._store.write(cleanup.drop_list_payloads, list_id, before, in_use))
 
     async def _end_lists_of_removed_members(self) -> None:
         """Asked of Temporal, because a late batch of rows can start such a list again."""
         query = f"WorkflowType = '{wire.CHAT_LIST}' AND ExecutionStatus = 'Running'"
         pages = self._backend.temporal.list_workflows(query, page_size=_LISTS_A_PAGE)
         while True:
-            await patiently(pages.fetch_next_page, self._backend.settings.timeout)
+            await with_retries(pages.fetch_next_page, self._backend.settings.timeout)
             list_ids = [run.id.removeprefix(wire.LIST_PREFIX) for run in pages.current_page or ()]
-            for list_id in await self._store.read(leftovers.destroyed_among, list_ids) if list_ids else ():
+            for list_id in await self._store.read(cleanup.destroyed_among, list_ids) if list_ids else ():
                 await self._runs.end(wire.list_workflow(list_id), "Removed.")
                 self._count("lists")
             if not pages.next_page_token:

@@ -4,7 +4,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from turnkeep.core import wire
-from turnkeep.core.listing import Batch, Found, Listing, ListState, Query
+from turnkeep.core.listing import Found, Listing, ListState, Query, RowBatch
 from turnkeep.workflows.arguments import first_as
 from turnkeep.workflows.resets import on_reset, was_reset_to_its_start
 
@@ -41,7 +41,7 @@ class ChatList:
     @workflow.signal(name=wire.ROWS_SIGNAL)
     def rows(self, *args: RawValue) -> None:
         self._signals += 1
-        if batch := first_as(Batch, args):
+        if batch := first_as(RowBatch, args):
             self._listing.apply(batch)
 
     @workflow.query(name=wire.PAGE_QUERY)

@@ -38,7 +38,7 @@ _TENANT, _AGENT, _STATE = map(SearchAttributeKey.for_keyword, wire.SEARCH_ATTRIB
 
 
 @dataclass
-class _Letter:
+class _PendingCommand:
     delivery: Delivery
     payload: RawValue | None
     outcome: Outcome | None = None
@@ -55,7 +55,7 @@ class Conversation:
         carried = first_as(Carried, args) or Carried()
         self._chat = carried.chat
         self._outcomes = {outcome.id: outcome for outcome in carried.outcomes}
-        self._inbox: list[_Letter] = []
+        self._inbox: list[_PendingCommand] = []
         self._running: dict[Work, asyncio.Task[None]] = {}
         self._searchable = False
         self._content_since: float | None = None
@@ -85,9 +85,9 @@ class Conversation:
 
     @workflow.update(dynamic=True)
     async def on_update(self, name: str, args: Sequence[RawValue]) -> Outcome | None:
-        letter = self._post(Delivery(name[:40], "update"), args)
-        await workflow.wait_condition(lambda: letter.outcome is not None)
-        return letter.outcome
+        pending = self._post(Delivery(name[:40], "update"), args)
+        await workflow.wait_condition(lambda: pending.outcome is not None)
+        return pending.outcome
 
     @on_update.validator
     def check_update(self, name: str, args: Sequence[RawValue]) -> None:
@@ -104,26 +104,26 @@ class Conversation:
         """Takes the ID as JSON text, sealed or not. Older outcomes are in the store."""
         return self._outcomes.get(msgspec.json.decode(command_id.payload.data, type=str))
 
-    def _post(self, delivery: Delivery, args: Sequence[RawValue]) -> _Letter:
-        self._inbox.append(_Letter(delivery, args[0] if len(args) == 1 else None))
+    def _post(self, delivery: Delivery, args: Sequence[RawValue]) -> _PendingCommand:
+        self._inbox.append(_PendingCommand(delivery, args[0] if len(args) == 1 else None))
         if self._content_since is None and args:
             self._content_since = workflow.time()
         return self._inbox[-1]
 
     async def _admit(self) -> None:
         """With an empty inbox, this loads the chat's open work."""
-        letters, self._inbox = self._inbox[:ADMIT_BATCH], self._inbox[ADMIT_BATCH:]
+        commands, self._inbox = self._inbox[:ADMIT_BATCH], self._inbox[ADMIT_BATCH:]
         admitted: Admitted | None = await workflow.execute_local_activity(
             wire.ADMIT,
-            args=[[letter.delivery for letter in letters], *(letter.payload for letter in letters)],
+            args=[[pending.delivery for pending in commands], *(pending.payload for pending in commands)],
             result_type=Admitted,
             start_to_close_timeout=timedelta(seconds=60),
             retry_policy=_PERSIST,
         )
-        admitted = admitted or Admitted([Outcome.of("", no_such_chat())] * len(letters), Snapshot())
+        admitted = admitted or Admitted([Outcome.of("", no_such_chat())] * len(commands), Snapshot())
         self._chat, self._searchable = admitted.chat, admitted.searchable
-        for letter, outcome in zip(letters, admitted.outcomes, strict=True):
-            letter.outcome = outcome
+        for pending, outcome in zip(commands, admitted.outcomes, strict=True):
+            pending.outcome = outcome
             self._outcomes.setdefault(outcome.id, outcome)
         while len(self._outcomes) > KEPT_OUTCOMES:
             del self._outcomes[next(iter(self._outcomes))]

@@ -1,0 +1,120 @@
+"""Chats and people in bulk, written straight to the store's tables with real keys and sealed text.
+
+The rows are left in the outbox, so they reach their list workflows as any others do.
+"""
+
+import uuid
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from turnkeep.codecs.envelope import Key, new_material
+from turnkeep.core.records import ChatRow, MemberRow, TurnRow
+from turnkeep.services.access import members
+from turnkeep.services.access.context import load_access
+from turnkeep.store import tables
+from turnkeep.store.content import seal
+
+_BATCH = 1000
+
+
+@dataclass(frozen=True, order=True)
+class Seeded:
+    activity_at: int
+    id: str
+    title: str
+
+
+async def seed_chats(chats, tenant, owner, count, *, team=None, agent="support", at_a_time=1):
+    """Give a person chats of one turn each, `at_a_time` of them to a timestamp. Returns them in a list's order."""
+    store, seeded = chats.backend.store, []
+    now = await store.read(lambda tx: tx.now)
+    for start in range(0, count, _BATCH):
+        numbers = range(start, min(count, start + _BATCH))
+        batch = [Seeded(now - 1000 * (n // at_a_time), str(uuid.uuid4()), f"Chat {n} of {owner}") for n in numbers]
+        await store.write(_write_chats, tenant.actor, owner, team, agent, batch)
+        seeded += batch
+    return sorted(seeded, reverse=True)
+
+
+async def seed_team(chats, tenant, team, count):
+    """A team of new members who hold the content permission. Returns their names."""
+    names = [f"{team}-{number}" for number in range(count)]
+    await tenant.put_team(team)
+    for start in range(0, count, _BATCH):
+        await chats.backend.store.write(_write_people, tenant.actor, team, names[start : start + _BATCH])
+    return names
+
+
+def _write_keys(tx, tenant, kind, ids):
+    materials = {key_id: new_material() for key_id in ids}
+    common = {"kind": kind, "tenant_id": tenant.id, "parent_id": tenant.key_id, "created_at": tx.now}
+    rows = [
+        common | {"id": key_id, "wrapped": tx.keyring.wrap(key_id, material, tenant.key_id, tx.key_record)}
+        for key_id, material in materials.items()
+    ]
+    tx.put(tables.keys, rows)
+    return {key_id: Key(key_id, material) for key_id, material in materials.items()}
+
+
+def _write_people(tx, actor, team_name, names):
+    tenant = load_access(tx, actor).tenant
+    team = members.get(tx, tenant, "team", team_name)
+    people = [MemberRow(str(uuid.uuid4()), tenant.id, "person", name, "member", True) for name in names]
+    _write_keys(tx, tenant, "list", [person.id for person in people])
+    tx.put(tables.members, [asdict(person) for person in people])
+    tx.put(tables.memberships, [{"person_id": person.id, "team_id": team.id} for person in people])
+
+
+def _write_chats(tx, actor, owner_name, team_name, agent, batch):
+    tenant = load_access(tx, actor).tenant
+    owner = members.get(tx, tenant, "person", owner_name)
+    teams = [members.get(tx, tenant, "team", team_name).id] if team_name else []
+    keys = _write_keys(tx, tenant, "chat", [each.id for each in batch])
+    tx.put(tables.chats, [asdict(_chat(keys[each.id], owner, agent, each)) for each in batch])
+    tx.put(tables.turns, [asdict(_turn(keys[each.id], owner, agent, each)) for each in batch])
+    tx.put(tables.turn_ids, [{"tenant_id": tenant.id, "id": each.id, "chat_id": each.id} for each in batch])
+    tx.put(
+        tables.shares, [{"chat_id": c.id, "grantee_id": team, "created_at": tx.now} for c in batch for team in teams]
+    )
+    row = {"listed": True, "pinned": False, "archived": False, "removed": False, "read_count": 0, "pending": 2}
+    tx.put(tables.list_rows, [row | {"list_id": on, "chat_id": c.id} for c in batch for on in (owner.id, *teams)])
+
+
+def _chat(key, owner, agent, seeded):
+    at = seeded.activity_at
+    times = {"created_at": at, "activity_at": at, "last_turn_at": at, "title_at": at, "preview_at": at}
+    return ChatRow(
+        id=seeded.id,
+        tenant_id=owner.tenant_id,
+        status="live",
+        owner_id=owner.id,
+        owner=owner.name,
+        version=2,
+        agent=agent,
+        turns=1,
+        latest_turn=seeded.id,
+        activity_count=2,
+        title=key.seal_text(seeded.title, "title"),
+        preview=key.seal_text("Noted", "preview"),
+        **times,
+    )
+
+
+def _turn(key, owner, agent, seeded):
+    return TurnRow(
+        chat_id=seeded.id,
+        number=1,
+        id=seeded.id,
+        tenant_id=owner.tenant_id,
+        agent=agent,
+        sender_id=owner.id,
+        sender=owner.name,
+        sender_is_person=True,
+        opens=True,
+        state="done",
+        created_at=seeded.activity_at,
+        ended_at=seeded.activity_at,
+        message=seal(key, tables.turns.c.message, seeded.title, number=1),
+        answer=seal(key, tables.turns.c.answer, "Noted", number=1),
+    )

@@ -1,0 +1,66 @@
+"""Who may settle a waiting turn's request, and which decision fits which kind of request."""
+
+import msgspec
+
+from turnkeep.core import access
+from turnkeep.core.commands import Decide
+from turnkeep.core.journal import Decision, Details, Reply, Wait, WaitKind
+from turnkeep.core.records import RequestRow, plain
+from turnkeep.core.refusals import Invalid
+
+_HOW_TO_SETTLE: dict[WaitKind, str] = {
+    "approval": "This request is for a tool's approval. Approve it or deny it.",
+    "question": "This request is a question. Answer it, or stop the turn.",
+    "budget": "This request is for more budget. Grant it or deny it.",
+    "event": "This request waits for an outside event. Send its chat that event, or stop the turn.",
+}
+
+
+def rule_for(kind: str) -> access.Rule:
+    return access.DECIDE if kind in ("approval", "question") else access.GRANT
+
+
+def check_fit(decision: Decide, kind: WaitKind) -> None:
+    """An answer of "No" that is sent to an approval must not approve it."""
+    fits = (
+        kind != "event"
+        and decision.expects in (None, kind)
+        and (decision.approve if kind == "question" else not (decision.approve and decision.text))
+        and (kind == "budget" or (decision.tokens, decision.cost) == (None, None))
+    )
+    if not fits:
+        raise Invalid(_HOW_TO_SETTLE[kind])
+
+
+def reply_to(request: RequestRow, decision: Decide) -> Reply:
+    text = _answer(request, decision.text) if request.kind == "question" else decision.text
+    return Reply(decision.approve, text, decision.tokens, decision.cost)
+
+
+def _answer(question: RequestRow, text: str) -> str:
+    if not text.strip():
+        raise Invalid("A question needs an answer. Give one.")
+    choices = details_of(question).choices
+    if not choices or text in choices:
+        return text
+    alike = [choice for choice in choices if choice.strip().casefold() == text.strip().casefold()]
+    if len(alike) != 1:
+        raise Invalid("The answer must be one of the question's choices. Give one exactly.")
+    return alike[0]
+
+
+def details_of(request: RequestRow) -> Details:
+    """An event that came before it was waited for has none."""
+    return msgspec.json.decode("{}" if request.details is None else plain(request.details, "request"), type=Details)
+
+
+def decision_of(request: RequestRow) -> Decision:
+    reply = msgspec.json.decode(plain(request.reply or b"", "reply"), type=Reply)
+    return Decision(Wait(request.key or "", request.kind, request.name, details_of(request)), reply)
+
+
+def holds_for_retry(request: RequestRow, *, same_sender: bool) -> bool:
+    """A denial is final. What was granted was granted to one sender, and a retry has a budget of its own."""
+    if request.state != "decided" or request.kind == "budget":
+        return False
+    return same_sender or not decision_of(request).reply.approved

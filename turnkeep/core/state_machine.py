@@ -1,0 +1,612 @@
+"""Every change to a chat and its turns, as one pure function: `decide(state, input)`.
+
+A chat runs one turn at a time, its *current* turn. Later turns wait in its queue. A turn moves like this:
+
+    send, retry, hand over ──► queued ──────────────────► cancelled   stopped, or its router was
+       │ (the chat is idle,      │   └──────────────────► failed      its sender lost access, or it expired
+       │  or it interrupts)      ▼ BeginQueued
+       └─────────────────────► running ───── End ───────► done, failed
+                                │   ▲   └─ stop, Fail ──► cancelled, failed
+                        Suspend ▼   │ its last open request is settled
+                               waiting ─── stop, Fail ──► cancelled, failed
+
+An ended turn never changes state again: a retry is a new turn. Turns run in the order of their numbers.
+The chat's own `state` is that of its current turn or, when idle, of the last one that ran.
+
+A running turn is worked on by *attempts*. Each takes a new `epoch` of the chat, and may write only while that is
+still the chat's epoch. So every transition that must silence an attempt raises the epoch. Each resumption after a
+wait raises the `round`, which is how the workflow knows to start the turn's activity again.
+
+The caller loads the state, with the parts that `needs` names, and calls `decide`. That raises a refusal, or returns
+the new state and the writes. It does no I/O, reads no clock and leaves its arguments unchanged. Whenever a transition
+leaves the chat idle with a queue, the caller looks up the first queued turn and sends `BeginQueued`. It then commits
+the writes together with whatever differs in the chat's row. Content is plain text here, and is sealed on commit.
+"""
+
+import uuid
+from copy import copy
+from typing import Any, Literal, TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from turnkeep.core import access, admission, decisions, limits, titles
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.carrying import PART_BYTES, carry
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.commands import (
+    Decide,
+    Mark,
+    RemovePin,
+    Rename,
+    Retry,
+    SendEvent,
+    SendTurn,
+    Share,
+    Stop,
+    Unshare,
+    checked,
+    link_grantee,
+    pin_in,
+)
+from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.journal import Reply, WaitKind
+from turnkeep.core.records import PinRow, RequestRow, TurnRow, as_json, plain, usage_of
+from turnkeep.core.refusals import (
+    AlreadyDecided,
+    Invalid,
+    NoContentPermission,
+    NotFound,
+    OtherAgent,
+    Refused,
+    TooLarge,
+    no_such_chat,
+    no_such_member,
+    no_such_request,
+    no_such_turn,
+    refuse,
+)
+from turnkeep.core.transitions import (
+    Audit,
+    BeginAttempt,
+    BeginQueued,
+    CloseRequests,
+    Delete,
+    End,
+    Fail,
+    HandOver,
+    Input,
+    Insert,
+    LoadedChat,
+    Lookups,
+    MoveTurn,
+    Part,
+    Pause,
+    Received,
+    SetMark,
+    SetShare,
+    Summarized,
+    Suspend,
+    TitleGenerated,
+    Transition,
+    Update,
+    Write,
+)
+from turnkeep.core.usage import Usage
+
+EXPIRED = Failure("expired", "The message expired before it could be answered.")
+
+_Loaded = TypeVar("_Loaded")
+
+
+def decide(state: LoadedChat, given: Input) -> Transition:
+    machine = _Machine(state)
+    turn_id = machine.handle(given)
+    return Transition(machine.result(), machine.writes, turn_id)
+
+
+def needs(state: LoadedChat, given: Input) -> list[Part]:
+    """The parts of the state that must be loaded before `decide` is given this input."""
+    command = given.command if isinstance(given, Received) else None
+    interrupts = isinstance(command, SendTurn | Retry) and command.if_busy == "interrupt"
+    stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
+    wanted: dict[Part, object] = {
+        "output": state.current and (interrupts or stops or isinstance(given, Fail)),
+        "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend),
+        "pins": isinstance(command, RemovePin | Retry) or (isinstance(command, SendTurn) and pin_in(command.text)),
+    }
+    return [part for part, is_wanted in wanted.items() if is_wanted]
+
+
+def has_expired(state: LoadedChat) -> bool:
+    """The current turn is past retention. Send `Fail(EXPIRED)`, or it keeps the chat busy though nobody can see it."""
+    return state.current is not None and not state.retention.keeps(state.current.created_at)
+
+
+def why_not_attempt(state: LoadedChat, *, has_agent: bool, sender_removed: bool, max_attempts: int) -> Failure | None:
+    """Why the running turn must `Fail` rather than have another attempt."""
+    if not has_agent:
+        return Failure("agent_missing", f"The worker has no agent named {_loaded(state.current).agent!r}.")
+    if state.chat.attempts >= max_attempts:
+        started = f"The turn was started {max_attempts} times and never finished."
+        return Failure("crashed", f"{started} It may be crashing its worker.")
+    if has_expired(state):
+        return EXPIRED
+    if state.chat.round and sender_removed:  # its tools would act for whoever has the name now
+        return Failure("access_lost", "Its sender was removed while the turn waited.")
+    return None
+
+
+def _loaded(part: _Loaded | None) -> _Loaded:
+    if part is None:
+        raise LookupError("The state machine was given an input without the part of the state that it needs.")
+    return part
+
+
+class _Machine:
+    """Changes its own copy of the state, and collects the writes."""
+
+    def __init__(self, state: LoadedChat) -> None:
+        self.before, self.now, self.retention = state, state.now, state.retention
+        self.chat, self.current = copy(state.chat), copy(state.current)
+        self.queue = [copy(turn) for turn in state.queue]
+        self.requests = None if state.requests is None else [copy(request) for request in state.requests]
+        self.writes: list[Write] = []
+
+    def result(self) -> LoadedChat:
+        chat = self.chat
+        chat.current, chat.queued = self.current.number if self.current else 0, len(self.queue)
+        if self.current:  # worked out afresh, so that a queued turn which never runs takes the chat over for nobody
+            chat.agent = (self.queue[-1] if self.queue else self.current).agent
+        return LoadedChat(now=self.now, chat=chat, retention=self.retention, current=self.current, queue=self.queue)
+
+    def handle(self, given: Input) -> str | None:
+        match given:
+            case Received():
+                return self._command(given)
+            case HandOver():
+                return self._hand_over(given)
+            case BeginQueued():
+                self._begin_queued(given.message)
+            case BeginAttempt():
+                self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, self.chat.attempts + 1
+            case Summarized():
+                self._update(_loaded(self.current), summary_covers=given.covers)
+            case Pause():
+                self._meter(given.usage)
+                # 1 and not 0: the next attempt must not pass for the turn's first.
+                self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, 1
+            case Suspend():
+                self._suspend(given)
+            case End():
+                self._end_current(given.ending)
+            case Fail():
+                self._end_current(replace(_loaded(self.before.output), state="failed", failure=given.failure))
+            case TitleGenerated():
+                self._take_generated_title(given)
+            case _:
+                assert_never(given)
+        return None
+
+    def _command(self, received: Received) -> str | None:
+        command, context, found = received.command, received.context, received.found
+        is_first_turn = isinstance(command, SendTurn) and command.opens and self.chat.status == "reserved"
+        if not (context.is_live or is_first_turn):
+            raise no_such_chat()
+        match command:
+            case SendTurn():
+                return self._send(command, context, found, received.catalog)
+            case Retry():
+                return self._retry(command, context, found, received.catalog)
+            case Stop():
+                return self._stop(command, context, found)
+            case Decide():
+                return self._decide_request(command, context, found)
+            case SendEvent():
+                return self._send_event(command, context)
+            case Share() | Unshare():
+                self._change_share(command, context, found)
+            case Rename():
+                refuse(self._refusal_for_a_job(), context.refusal(access.RENAME))
+                self._set_title(command.title, "person", self.now)
+            case Mark():
+                refuse(self._refusal_for_a_job(), context.refusal(access.MARK))
+                self.writes.append(SetMark(context.caller.id, command.mark))
+            case RemovePin():
+                self._remove_pin(command, context)
+            case _:
+                assert_never(command)
+        return None
+
+    # A turn joins the chat
+
+    def _send(self, sent: SendTurn, context: AccessContext, found: Lookups, catalog: Catalog) -> str:
+        chat, turn_id, is_first = self.chat, sent.turn_id or sent.id, self.chat.status == "reserved"
+        if chat.turns < chat.fork_after:  # the copying was cut off
+            raise no_such_chat()
+        if sent.after not in (None, chat.latest_turn) and found.turn is None:
+            raise no_such_turn()
+        if found.earlier_use:
+            barred = context.refusal(access.START if sent.opens else access.CONTINUE)
+            refuse(barred, admission.unless_repeat(sent, found.earlier_use, in_chat=chat.id))
+        else:
+            barred = self._start_refusal(context, found) if is_first else context.refusal(access.CONTINUE)
+            refuse(
+                barred,
+                admission.turn_id_used(turn_id)
+                if sent.opens and not (is_first or context.relation.in_thread)
+                else None,
+                None if barred else self._pin_refusal(sent),  # it would tell a stranger what is pinned
+                *admission.objections(sent, self._thread(chat.agent, found if sent.data_subject else None), catalog),
+            )
+            if is_first:
+                chat.status, chat.trigger, chat.created_at = "live", sent.trigger, self.now
+                caller = context.caller
+                chat.owner_id, chat.owner = (caller.id, caller.name) if caller.is_person else (None, None)
+            self._add_callers_turn(sent, context, catalog, opens=is_first)
+        if sent.reads_answer:
+            self.writes.append(Audit(context, "conversation.view", {"what": "answer"}))
+        return turn_id
+
+    def _start_refusal(self, context: AccessContext, found: Lookups) -> Refused | None:
+        if not self.chat.forked_from:
+            return context.refusal(access.START)
+        source = found.fork_source
+        return source.refusal(access.FORK) if source and source.is_live else no_such_chat()
+
+    def _retry(self, retry: Retry, context: AccessContext, found: Lookups, catalog: Catalog) -> str:
+        chat, failed, turn_id = self.chat, found.turn, retry.turn_id or retry.id
+        if failed is None:
+            raise no_such_turn()
+        # A retry of "the latest turn" that is sent again names the turn that it made.
+        if failed.state != "failed" and failed.id != retry.turn_id:
+            raise Invalid(f"Only a failed turn can be retried, and this one is {failed.state}. Send a new message.")
+        # Starting takes no content permission, so neither does retrying one's own start.
+        is_own_start = failed.opens and failed.sender_id == context.caller.id and not chat.forked_from
+        context.require(access.START if is_own_start else access.CONTINUE)  # before the text can shape a refusal
+        again = SendTurn(
+            id=turn_id,
+            chat=chat.id,
+            actor=retry.actor,
+            text=plain(failed.message, "message"),
+            agent=failed.agent,
+            trigger=chat.trigger,
+            if_busy=retry.if_busy,
+        )
+        if found.earlier_use:
+            refuse(admission.unless_repeat(again, found.earlier_use, in_chat=chat.id))
+            return turn_id
+        refuse(self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog))
+        chain = {
+            "retry_of": failed.retry_of or failed.id,
+            "retry_chat_id": failed.retry_chat_id or failed.origin or chat.id,
+        }
+        self._add_callers_turn(again, context, catalog, opens=is_own_start, **chain)
+        return turn_id
+
+    def _hand_over(self, given: HandOver) -> str:
+        """Queue a turn for another agent, as sent by the sender of the router's turn. Only the first call counts."""
+        turn, catalog, sender = _loaded(self.current), given.catalog, given.sender
+        if turn.handed_over_to:
+            return turn.handed_over_to
+        router = catalog.find(turn.agent)
+        if not (router and router.router) or catalog.find(given.agent.strip()) is router:
+            raise OtherAgent(
+                "Only the agent that is registered as the router can hand over, and only to another agent."
+            )
+        address: dict[str, Any] = {"id": given.turn_id, "chat": self.chat.id, "actor": sender.actor}
+        following = checked(SendTurn(**address, text=given.message, agent=given.agent, if_busy="queue"))
+        refuse(*admission.objections(following, self._thread(turn.agent), catalog))
+        self._add_turn(following, sender, catalog, opens=turn.opens)
+        self._update(turn, handed_over_to=given.turn_id)
+        return given.turn_id
+
+    def _thread(self, agent: str, found: Lookups | None = None) -> admission.Thread:
+        return admission.Thread(
+            agent=agent or None,
+            subject=plain(found.subject, "subject") if found and found.subject else None,
+            is_job=self.chat.trigger is not None,
+            latest_turn=self.chat.latest_turn,
+            is_busy=self.current is not None,
+            queued=len(self.queue),
+        )
+
+    def _add_callers_turn(self, sent: SendTurn, context: AccessContext, catalog: Catalog, **fields: Any) -> None:
+        """Unlike a hand-over it may interrupt or pin a fact, and its sender has read the chat."""
+        if self.current and sent.if_busy == "interrupt":
+            self._end_current(_loaded(self.before.output))
+        if fact := _fact_pinned_by(sent):
+            self._drop_repeats(fact)
+        turn = self._add_turn(sent, context, catalog, **fields)
+        if fact:
+            self.writes.append(Insert(PinRow(self.chat.id, turn.number, turn.created_at, fact)))
+        if context.caller.is_person and self.chat.owner_id and not self.chat.trigger:
+            self.writes.append(SetMark(context.caller.id, "read"))
+
+    def _add_turn(self, sent: SendTurn, sender: AccessContext, catalog: Catalog, **fields: Any) -> TurnRow:
+        chat, caller = self.chat, sender.caller
+        agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
+        turn = TurnRow(
+            chat_id=chat.id,
+            number=chat.turns + 1,
+            id=sent.turn_id or sent.id,
+            tenant_id=chat.tenant_id,
+            agent=entry.name if (entry := catalog.find(agent)) else agent,
+            sender_id=caller.id,
+            sender=caller.name,
+            sender_is_person=caller.is_person,
+            state="queued" if self.current else "running",
+            created_at=max(self.now, chat.last_turn_at),
+            message=sent.text,
+            **fields,
+        )
+        chat.turns, chat.latest_turn, chat.last_turn_at = turn.number, turn.id, turn.created_at
+        if self.retention.title(chat) is None:
+            self._set_title(titles.opening_words(sent.text), "opening", turn.created_at)
+        if self.current:
+            self.queue.append(turn)
+        else:
+            self._overtake_queue(turn)
+            self._make_current(turn)
+        self.writes.append(Insert(copy(turn)))
+        return turn
+
+    def _overtake_queue(self, turn: TurnRow) -> None:
+        """An interrupt takes the first queued turn's number, and each queued turn takes the next one's."""
+        for queued in reversed(self.queue):
+            self.writes.append(MoveTurn(queued.number, to=turn.number))
+            queued.number, turn.number = turn.number, queued.number
+        if self.queue:
+            self.chat.latest_turn = self.queue[-1].id
+
+    # A turn begins
+
+    def _begin_queued(self, message: str | Failure) -> None:
+        turn = self.queue[0]
+        if not self.retention.keeps(turn.created_at):
+            message = EXPIRED
+        if isinstance(message, Failure):
+            self._end_queued(turn, Ending("failed", failure=message))
+        else:
+            del self.queue[0]
+            turn.message = message
+            self._update(turn, state="running")
+            self._make_current(turn)
+
+    def _make_current(self, turn: TurnRow) -> None:
+        self.current = turn
+        self.chat.state, self.chat.round, self.chat.attempts = "running", 0, 0
+        self._note_activity(plain(turn.message, "message"), turn.created_at)
+
+    # A turn waits, and resumes
+
+    def _suspend(self, given: Suspend) -> None:
+        requests = _loaded(self.requests)
+        self._meter(given.usage)
+        for wait, request_id in zip(given.waits, given.request_ids, strict=True):
+            early_events = (
+                each for each in requests if (each.key, each.kind, each.name) == (None, wait.kind, wait.name)
+            )
+            if arrived := next(early_events, None):
+                self._update(arrived, key=wait.key)
+            else:
+                self._add_request(
+                    request_id, wait.key, wait.kind, wait.name, state="open", details=as_json(wait.details)
+                )
+        self._set_current_state("waiting")
+        self._note_activity()
+        self._resume_if_settled()
+
+    def _decide_request(self, decision: Decide, context: AccessContext, found: Lookups) -> str:
+        if (request := found.request) is None:
+            raise no_such_request()
+        decisions.check_fit(decision, request.kind)
+        still_open = [each for each in _loaded(self.requests) if each.id == request.id and each.state == "open"]
+        settled = None if still_open else AlreadyDecided("This request is decided already, or its turn has ended.")
+        refuse(context.refusal(decisions.rule_for(request.kind)), settled)
+        self._settle(still_open[0], decisions.reply_to(request, decision))
+        facts = {"request": request.id, "kind": request.kind, "name": request.name, "approved": decision.approve}
+        self.writes.append(Audit(context, "request.decided", facts))
+        return request.turn_id
+
+    def _send_event(self, event: SendEvent, context: AccessContext) -> str:
+        """An event that comes before its turn waits for it is kept for that turn, as a request with no key."""
+        if self.current is None:
+            raise NotFound("No turn of this chat is running or waiting, so nothing can take the event.")
+        context.require(access.GRANT)
+        requests, reply = _loaded(self.requests), Reply(text=event.payload)
+        if waiting := [
+            each for each in requests if (each.state, each.kind, each.name) == ("open", "event", event.name)
+        ]:
+            self._settle(waiting[0], reply)
+        elif sum(request.key is None for request in requests) >= limits.EARLY_EVENTS:
+            held = f"This turn holds {limits.EARLY_EVENTS} events that it has not waited for."
+            raise TooLarge(f"{held} Check the event's name.")
+        else:
+            request_id = str(uuid.uuid5(uuid.UUID(self.chat.id), f"{self.current.id}\n{event.id}"))
+            self._add_request(request_id, None, "event", event.name, state="decided", reply=as_json(reply))
+        self.writes.append(Audit(context, "event.sent", {"name": event.name}))
+        return self.current.id
+
+    def _add_request(self, request_id: str, key: str | None, kind: WaitKind, name: str, **fields: Any) -> None:
+        turn, requests = _loaded(self.current), _loaded(self.requests)
+        created_at = max([self.now, *(each.created_at + 1 for each in requests)])  # in order, though clocks differ
+        place = turn.tenant_id, turn.chat_id, turn.number, turn.id, turn.created_at
+        requests.append(RequestRow(request_id, *place, key, kind, name, created_at=created_at, **fields))
+        self.writes.append(Insert(copy(requests[-1])))
+
+    def _settle(self, request: RequestRow, reply: Reply) -> None:
+        self._update(request, state="decided", reply=as_json(reply))
+        self._resume_if_settled()
+
+    def _resume_if_settled(self) -> None:
+        self.chat.waits = " ".join(sorted({each.kind for each in _loaded(self.requests) if each.state == "open"}))
+        if not self.chat.waits:
+            self.chat.round += 1
+            self._set_current_state("running")
+
+    def _set_current_state(self, state: Literal["running", "waiting"]) -> None:
+        self._update(_loaded(self.current), state=state)
+        self.chat.state, self.chat.epoch, self.chat.attempts = state, self.chat.epoch + 1, 0
+
+    # A turn ends
+
+    def _stop(self, stop: Stop, context: AccessContext, found: Lookups) -> str:
+        """Stopping a turn that has ended changes nothing, so a stop may race with the end."""
+        turn = self.current if stop.turn is None and self.current else found.turn
+        if turn is None:
+            raise no_such_turn()
+        relation = replace(context.relation, sent_turn=turn.sender_id == context.caller.id)
+        replace(context, relation=relation).require(access.STOP)
+        if self.current and self.current.id == turn.id:
+            self._end_current(_loaded(self.before.output))
+        elif queued := self._queued(turn.id):
+            queued.message = turn.message
+            self._end_queued(queued, Ending("cancelled"))
+            self._note_activity()
+        return turn.id
+
+    def _queued(self, turn_id: str | None) -> TurnRow | None:
+        return next((turn for turn in self.queue if turn.id == turn_id), None)
+
+    def _end_current(self, ending: Ending) -> None:
+        chat, turn = self.chat, _loaded(self.current)
+        if ending.state != "done" and (following := self._queued(turn.handed_over_to)):
+            self._withdraw_hand_over(turn, following, router_failed=ending.state == "failed")
+        self._write_ending(turn, ending)
+        if ending.state != "failed" and not turn.retry_of:  # otherwise a later retry goes on from the journal
+            self.writes.append(Delete("journal", turn.number))
+        if chat.waits:
+            self.writes.append(CloseRequests(turn.number))
+        self.current = None
+        chat.state, chat.waits, chat.epoch, chat.agent = ending.state, "", chat.epoch + 1, turn.agent
+        self._note_activity("" if ending.state == "failed" else ending.answer, turn.created_at)
+
+    def _withdraw_hand_over(self, turn: TurnRow, following: TurnRow, *, router_failed: bool) -> None:
+        """If it can, a failure leaves no trace of the hand-over, so that the router's turn is the latest to retry."""
+        chat = self.chat
+        if router_failed:
+            self._update(turn, handed_over_to=None)
+        if router_failed and following.number == chat.turns == turn.number + 1:
+            self.queue.remove(following)
+            self.writes.append(Delete("turn", following.number))
+            chat.turns, chat.latest_turn, chat.last_turn_at = turn.number, turn.id, turn.created_at
+        else:
+            self._end_queued(following, Ending("cancelled"))
+
+    def _end_queued(self, turn: TurnRow, ending: Ending) -> None:
+        self.queue.remove(turn)
+        self._write_ending(turn, ending)
+        self.writes.append(Delete("pin", turn.number))
+
+    def _write_ending(self, turn: TurnRow, ending: Ending) -> None:
+        finish = (ending.finish or "complete") if ending.state == "done" else None
+        fields: dict[str, Any] = {"state": ending.state, "ended_at": self.now, "finish": finish}
+        if failure := ending.failure:
+            fields |= {"error_code": failure.code, "error": failure.sentence, "error_detail": failure.detail}
+        if ending.state == "failed":
+            self.chat.failed += 1
+        else:
+            fields["answer"] = ending.answer
+            # A long turn is also stored cut, so that later turns need not open all of it.
+            if isinstance(turn.message, str) and max(len(turn.message.encode()), len(ending.answer)) > PART_BYTES:
+                stopped = ending.state == "cancelled"
+                pair = carry(turn.number, turn.created_at, turn.message, ending.answer, stopped=stopped, finish=finish)
+                fields["carried"] = as_json((pair.message, pair.answer))
+        self._update(turn, **fields, **self._usage_after(turn, ending.usage), reasoning=ending.reasoning or None)
+
+    # Usage
+
+    def _meter(self, spent: Usage) -> None:
+        turn = _loaded(self.current)
+        self._update(turn, **self._usage_after(turn, spent))
+
+    def _usage_after(self, turn: TurnRow, spent: Usage) -> dict[str, str]:
+        """`spent` is the agent's total for the turn. The turn and the chat get what they have not counted yet."""
+        counted = usage_of(turn.agent_usage or "{}")
+        if spent.requests < counted.requests:  # a stop knows only the journal, which may lack a request that broke
+            return {}
+        more = Usage(
+            spent.requests - counted.requests,
+            spent.input_tokens - counted.input_tokens,
+            spent.output_tokens - counted.output_tokens,
+            None if spent.cost is None or counted.cost is None else spent.cost - counted.cost,
+        )
+        return {"agent_usage": as_json(spent), "usage": self._add_usage(turn, more)}
+
+    def _add_usage(self, turn: TurnRow, more: Usage) -> str:
+        """Adds it to the chat's usage, and returns the turn's."""
+        self.chat.usage = as_json(usage_of(self.chat.usage) + more)
+        return as_json(usage_of(turn.usage) + more)
+
+    # Titles, pins and shares
+
+    def _take_generated_title(self, given: TitleGenerated) -> None:
+        turn = self.current if self.current and self.current.id == given.turn.id else copy(given.turn)
+        self._update(turn, usage=self._add_usage(turn, given.usage))
+        if given.title and self.chat.title_source == "opening":  # a rename stands
+            self._set_title(given.title, "model", turn.created_at)
+
+    def _set_title(self, title: str, source: Literal["opening", "model", "person"], at: int) -> None:
+        self.chat.title, self.chat.title_source, self.chat.title_at = title, source, at
+
+    def _note_activity(self, said: str = "", said_at: int = 0) -> None:
+        chat = self.chat
+        chat.activity_at, chat.activity_count = max(self.now, chat.activity_at), chat.activity_count + 1
+        if preview := titles.preview(said):
+            chat.preview, chat.preview_at = preview, said_at
+
+    def _kept_pins(self) -> list[PinRow]:
+        return [pin for pin in _loaded(self.before.pins) if self.retention.keeps(pin.created_at)]
+
+    def _pin_refusal(self, sent: SendTurn) -> Refused | None:
+        if (fact := _fact_pinned_by(sent)) and len({fact, *(pin.fact for pin in self._kept_pins())}) > limits.PINS:
+            return TooLarge(f"A chat holds at most {limits.PINS} pins. Remove one first.")
+        return None
+
+    def _drop_repeats(self, fact: str) -> None:
+        """Of a fact's repeats two stay: the first serves the turns between, and the new one is the last to expire."""
+        may_be_stopped = {turn.number for turn in self.queue}
+        repeats = [pin.number for pin in _loaded(self.before.pins) if pin.fact == fact][1:]
+        self.writes += [Delete("pin", number) for number in repeats if number not in may_be_stopped]
+
+    def _remove_pin(self, command: RemovePin, context: AccessContext) -> None:
+        if not (facts := [pin.fact for pin in self._kept_pins() if pin.number == command.pin]):
+            raise NotFound("This chat has no such pin. List its pins for their IDs.")
+        context.require(access.CONTINUE)
+        self.writes += [Delete("pin", pin.number) for pin in _loaded(self.before.pins) if pin.fact in facts]
+
+    def _change_share(self, command: Share | Unshare, context: AccessContext, found: Lookups) -> None:
+        member, is_sharing = found.grantee, isinstance(command, Share)
+        if command.link:
+            grantee_id, named = link_grantee(command.link), {"link": command.link.lower()}
+        elif member:
+            grantee_id, named = member.id, {str(member.kind): member.name}
+        else:
+            raise no_such_member("person" if command.person else "team", command.person or command.team or "")
+        if is_sharing:
+            lacking = NoContentPermission(f"{command.person} lacks the content permission. Ask an admin for it.")
+            may_read = not (member and member.kind == "person" and not member.content)
+            refuse(context.refusal(access.SHARE), None if may_read else lacking, self._refusal_for_a_job())
+        else:
+            context.require(access.UNSHARE)
+            if command.link and not found.is_shared:  # a mistyped link must not pass for revoked
+                raise NotFound(
+                    "This chat has no such link, so nothing was revoked. List its shares for the links' IDs."
+                )
+        if is_sharing != found.is_shared and grantee_id != self.chat.owner_id:
+            self.writes.append(SetShare(grantee_id, is_sharing))
+            self.writes += [SetMark(member.id, None)] if member else []
+            self.writes.append(Audit(context, "conversation.shared" if is_sharing else "conversation.unshared", named))
+
+    def _refusal_for_a_job(self) -> Refused | None:
+        return admission.not_a_turn() if self.chat.trigger else None
+
+    def _update(self, row: TurnRow | RequestRow, **changes: Any) -> None:
+        for field, value in changes.items():
+            setattr(row, field, value)
+        if changes:
+            self.writes.append(Update(copy(row), changes))
+
+
+def _fact_pinned_by(sent: SendTurn) -> str | None:
+    return None if sent.trigger else pin_in(sent.text)

@@ -1,0 +1,167 @@
+"""What goes into the chat's state machine and what comes out. `state_machine` has the rules."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.admission import EarlierUse
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.commands import AnyCommand, MarkKind
+from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.journal import Wait
+from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
+from turnkeep.core.retention import Retention
+from turnkeep.core.usage import Usage
+
+Part = Literal["requests", "pins", "output"]
+"""The fields of `LoadedChat` that are loaded only for the inputs that need them."""
+
+
+class LoadedChat(Struct, kw_only=True):
+    """The machine's state."""
+
+    now: int
+    chat: ChatRow
+    retention: Retention = Retention()
+    current: TurnRow | None = None
+    """The turn that runs or waits."""
+    queue: list[TurnRow] = []
+    """In the order in which they will run, without their messages."""
+    requests: list[RequestRow] | None = None
+    """Those of the current turn."""
+    pins: list[PinRow] | None = None
+    output: Ending | None = None
+    """How the current turn ends if it is stopped now: with what readers were given, and what its steps cost."""
+
+
+# Inputs
+
+
+class Lookups(Struct, kw_only=True):
+    """What the IDs and names in a command refer to. None where there is no such thing, or it has expired."""
+
+    turn: TurnRow | None = None
+    earlier_use: EarlierUse | None = None
+    """Set if the new turn's ID is taken."""
+    fork_source: AccessContext | None = None
+    subject: Content | None = None
+    """The name of the chat's data subject."""
+    request: RequestRow | None = None
+    grantee: MemberRow | None = None
+    is_shared: bool = False
+    """The chat is shared with that person, team or link already."""
+
+
+class Received(Struct):
+    """A caller's command."""
+
+    command: AnyCommand
+    context: AccessContext
+    catalog: Catalog
+    found: Lookups
+
+
+class BeginQueued(Struct):
+    message: str | Failure
+    """The message of the first queued turn, or why it may not run."""
+
+
+class BeginAttempt(Struct):
+    pass
+
+
+class Summarized(Struct):
+    covers: int
+
+
+class Pause(Struct):
+    usage: Usage
+
+
+class Suspend(Struct):
+    waits: Sequence[Wait]
+    request_ids: Sequence[str]
+    """A new ID for each wait."""
+    usage: Usage
+
+
+class HandOver(Struct):
+    agent: str
+    message: str
+    turn_id: str
+    sender: AccessContext
+    catalog: Catalog
+
+
+class End(Struct):
+    ending: Ending
+
+
+class Fail(Struct):
+    """End the current turn from outside its attempt."""
+
+    failure: Failure
+
+
+class TitleGenerated(Struct):
+    turn: TurnRow
+    title: str | None
+    usage: Usage
+
+
+Input = Received | BeginQueued | BeginAttempt | Summarized | Pause | Suspend | HandOver | End | Fail | TitleGenerated
+
+
+# Writes, beside that of the chat's own row
+
+
+class Insert(Struct):
+    row: TurnRow | RequestRow | PinRow
+
+
+class Update(Struct):
+    row: TurnRow | RequestRow
+    changes: dict[str, Any]
+
+
+class Delete(Struct):
+    what: Literal["turn", "pin", "journal"]
+    number: int
+
+
+class MoveTurn(Struct):
+    number: int
+    to: int
+
+
+class CloseRequests(Struct):
+    number: int
+
+
+class SetShare(Struct):
+    grantee_id: str
+    is_shared: bool
+
+
+class SetMark(Struct):
+    list_id: str
+    mark: MarkKind | None
+    """None only brings the list's row in line with the chat's shares."""
+
+
+class Audit(Struct):
+    context: AccessContext
+    event: AuditEvent
+    facts: dict[str, Any]
+
+
+Write = Insert | Update | Delete | MoveTurn | CloseRequests | SetShare | SetMark | Audit
+
+
+class Transition(Struct):
+    state: LoadedChat
+    writes: list[Write]
+    turn_id: str | None
+    """The turn that the input made, or was about."""

@@ -1,0 +1,1 @@
+"""What turnkeep does with the store. A service function is synchronous and takes a transaction first."""

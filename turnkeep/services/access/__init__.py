@@ -1,0 +1,1 @@
+"""Who is asking: members, tenants, tokens and the audit log."""

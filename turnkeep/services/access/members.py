@@ -1,0 +1,159 @@
+"""People, services, teams and outside identities. All refer to a member by an ID that is never used again."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sqlalchemy import bindparam, delete, or_, select, update
+
+from turnkeep.core import access, limits
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.commands import LINK_PREFIX, Actor
+from turnkeep.core.records import AuditEvent, MemberRow, TenantRow
+from turnkeep.core.refusals import NotFound, no_such_member
+from turnkeep.core.views import Member, Page
+from turnkeep.services.access import audit, tenants
+from turnkeep.services.access.context import OPERATOR, load_access
+from turnkeep.store import paging, tables
+from turnkeep.store.rows import MEMBER
+from turnkeep.store.tables import chats, identities, members, memberships, shares
+from turnkeep.store.transaction import Tx
+
+Kind = Literal["person", "service", "team"]
+
+_WITH_ID = select(*MEMBER.columns).where(members.c.id == bindparam("id"))
+_NAMED = select(*MEMBER.columns).where(
+    *(members.c[column] == bindparam(column) for column in ("tenant_id", "kind", "name"))
+)
+
+
+def find(tx: Tx, tenant: TenantRow, kind: Kind, name: str) -> MemberRow | None:
+    row = tx.one(_NAMED, tenant_id=tenant.id, kind=kind, name=limits.name(f"{kind}'s name", name))
+    return MEMBER.maybe(row)
+
+
+def get(tx: Tx, tenant: TenantRow, kind: Kind, name: str) -> MemberRow:
+    if member := find(tx, tenant, kind, name):
+        return member
+    raise no_such_member(kind, name)
+
+
+def _find_or_create(tx: Tx, context: AccessContext, kind: Kind, name: str) -> MemberRow:
+    member = MemberRow(str(uuid.uuid4()), context.tenant.id, kind, limits.name(f"{kind}'s name", name))
+    if not tx.insert_new(members, member):
+        return get(tx, context.tenant, kind, name)
+    if kind != "service":
+        tx.create_key(member.id, "list", context.tenant.id, tenants.wrapping_key(tx, context.tenant))
+    if kind == "team":
+        audit.record(tx, context, "team.created", name=member.name)
+    return member
+
+
+def put_team(tx: Tx, actor: Actor, name: str) -> None:
+    _find_or_create(tx, load_access(tx, actor).require(access.ADMINISTER), "team", name)
+
+
+def put(tx: Tx, actor: Actor, wanted: Member) -> None:
+    """Create a person or a service, or replace their role, permission and teams. They keep their chats."""
+    role, content = limits.choice("role", wanted.role, access.ROLES), limits.flag("content", wanted.content)
+    provider = _provider(wanted.provider) if wanted.provider is not None else None
+    team_names = sorted({limits.name("team's name", name) for name in wanted.teams})
+    context = load_access(tx, actor).require(access.ADMINISTER)
+    member = _find_or_create(tx, context, wanted.kind, wanted.name)
+    tx.run(update(members).where(members.c.id == member.id).values(role=role, content=content, provider=provider))
+    teams = {team.id: team.name for team in (_find_or_create(tx, context, "team", name) for name in team_names)}
+    tx.run(delete(memberships).where(memberships.c.person_id == member.id))
+    tx.put(memberships, [{"person_id": member.id, "team_id": team_id} for team_id in teams])
+    facts: dict[str, Any] = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
+    audit.record(tx, context, "member.changed", kind=member.kind, name=member.name, **facts)
+
+
+def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
+    """Returns the ID that the member had. Their chats stay, open to those they were shared with."""
+    context = load_access(tx, actor)
+    member = get(tx, context.tenant, kind, name)
+    context.require(access.ADMINISTER)
+    tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
+    for column in (
+        shares.c.grantee_id,
+        tables.list_rows.c.list_id,
+        tables.tokens.c.member_id,
+        tables.payloads.c.key_id,
+        identities.c.person_id,
+        members.c.id,
+    ):
+        tx.run(delete(column.table).where(column == member.id))
+    if kind == "person":  # nobody could revoke their links
+        owned = select(chats.c.id).filter_by(tenant_id=member.tenant_id, owner=member.name, owner_id=member.id)
+        tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith(LINK_PREFIX)))
+    tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
+    audit.record(tx, context, "team.removed" if kind == "team" else "member.removed", kind=kind, name=member.name)
+    return member.id
+
+
+def is_removed(tx: Tx, member_id: str) -> bool:
+    return member_id != OPERATOR.id and not tx.one(_WITH_ID, id=member_id)
+
+
+def page(tx: Tx, actor: Actor, kind: Literal["person", "service"], limit: int, cursor: str | None) -> Page[Member]:
+    found = _page(tx, load_access(tx, actor).require(access.ADMINISTER), kind, limit, cursor)
+    teams = _teams_of(tx, [member.id for member in found.rows])
+    return Page([_view(member, teams.get(member.id, [])) for member in found.rows], found.cursor)
+
+
+def team_names(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[str]:
+    found = _page(tx, load_access(tx, actor).require(access.BROWSE), "team", limit, cursor)
+    return Page([team.name for team in found.rows], found.cursor)
+
+
+def me(tx: Tx, actor: Actor) -> Member:
+    caller = load_access(tx, actor).caller
+    row = tx.one(_WITH_ID, id=caller.id)  # the operator has none
+    member = MEMBER.maybe(row) or MemberRow(caller.id, "", "service", caller.name, caller.role, caller.content)
+    return _view(member, _teams_of(tx, [caller.id]).get(caller.id, []))
+
+
+def _page(tx: Tx, context: AccessContext, kind: Kind, limit: int, cursor: str | None) -> Page[MemberRow]:
+    query = select(*MEMBER.columns).where(members.c.tenant_id == context.tenant.id, members.c.kind == kind)
+    return paging.page(tx, query, [members.c.name], limit, cursor, MEMBER.of)
+
+
+def _teams_of(tx: Tx, person_ids: Sequence[str]) -> dict[str, list[str]]:
+    query = select(memberships.c.person_id, members.c.name).join(members, members.c.id == memberships.c.team_id)
+    teams: dict[str, list[str]] = {}
+    for person_id, team in tx.all(query.where(memberships.c.person_id.in_(person_ids)).order_by(members.c.name)):
+        teams.setdefault(person_id, []).append(team)
+    return teams
+
+
+def _view(member: MemberRow, teams: list[str]) -> Member:
+    return Member(
+        name=member.name,
+        kind="person" if member.kind == "person" else "service",
+        role=member.role,
+        content=bool(member.content),
+        teams=teams,
+        provider=member.provider,
+    )
+
+
+def _provider(name: str) -> str:
+    return limits.name("provider", name).casefold()
+
+
+def map_identity(tx: Tx, actor: Actor, provider: str, user_id: str, person: str | None) -> None:
+    """With no person, the mapping is removed."""
+    identity = {"provider": _provider(provider), "user_id": limits.name("outside user ID", user_id)}
+    context = load_access(tx, actor)
+    member = None if person is None else get(tx, context.tenant, "person", person)
+    context.require(access.ADMINISTER)
+    if member:
+        tx.put(
+            identities, [{"tenant_id": context.tenant.id, **identity, "person_id": member.id}], replace=("person_id",)
+        )
+    elif not tx.run(delete(identities).filter_by(tenant_id=context.tenant.id, **identity)):
+        raise NotFound("That identity is mapped to nobody. Check the provider and the user ID.")
+    event: AuditEvent = "identity.mapped" if member else "identity.unmapped"
+    audit.record(
+        tx, context, event, provider=identity["provider"], user_id=identity["user_id"], person=member and member.name
+    )

@@ -1,0 +1,1 @@
+"""Changing, reserving, forking and reading chats."""

@@ -1,0 +1,146 @@
+"""Applying a command once: its effect and its outcome are committed together."""
+
+from typing import assert_never
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from turnkeep.core import commands
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.catalog import Catalog
+from turnkeep.core.commands import Actor, AnyCommand, ChatCommand, Outcome, checked, link_grantee
+from turnkeep.core.records import as_json
+from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat
+from turnkeep.core.transitions import Lookups, Received
+from turnkeep.core.wire import Snapshot
+from turnkeep.services.access import members
+from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat
+from turnkeep.services.chats import changing, sharing
+from turnkeep.services.chats.changing import ChatChange
+from turnkeep.services.privacy import subjects
+from turnkeep.services.turns import lookup, requests
+from turnkeep.store import tables
+from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
+from turnkeep.store.wakeups import outcome_topic
+
+_commands, _turn_ids = tables.commands.c, tables.turn_ids.c
+_RECORD = _commands.sender_id, _commands.fingerprint, _commands.outcome
+_IS_THIS_COMMAND = (_commands.chat_id == bindparam("chat")) & (_commands.id == bindparam("command"))
+_RECORDED = select(*_RECORD).where(_IS_THIS_COMMAND)
+_WITH_RECORD = ACCESS_QUERY.add_columns(*_RECORD).outerjoin(tables.commands, _IS_THIS_COMMAND)
+_CHAT_OF_TURN = select(_turn_ids.chat_id).where(
+    _turn_ids.tenant_id == tables.tenants.c.id, _turn_ids.id == bindparam("new_turn")
+)
+_LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(_CHAT_OF_TURN.scalar_subquery().label("turn_id_used_in"))
+
+
+@optimistic
+def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
+    """Apply or refuse a command. One that has an outcome already keeps it. `sent` is its JSON as it came."""
+    changing.lock_unless_optimistic(tx, command.chat)
+    loaded: tuple[AnyCommand, AccessContext] | Refused
+    record: Row | None
+    try:
+        clean = checked(command)
+        values = {"command": command.id, "new_turn": _new_turn_id(clean)}
+        context, [record] = load_access_with(tx, _LOAD, clean.actor, command.chat, link=None, **values)
+        if context.found is None:
+            raise no_such_chat()
+        loaded, change = (clean, context), ChatChange(tx, record)
+    except Refused as refusal:  # the command is malformed or a stranger's, and its refusal is still recorded
+        if (without_caller := changing.load(tx, command.chat)) is None:
+            return Outcome.of(command.id, no_such_chat()), Snapshot()
+        loaded, change, record = refusal, without_caller, tx.one(_RECORDED, chat=command.chat, command=command.id)
+    if change.chat.status in ("expired", "erased"):
+        return Outcome.of(command.id, no_such_chat()), Snapshot()
+    if record is not None and record.outcome:
+        return _outcome_in(tx, record, command, sent) or Outcome.of(command.id, _id_used(command)), change.snapshot
+
+    change.end_expired_turn()
+    outcome = Outcome.of(command.id, loaded) if isinstance(loaded, Refused) else _apply(tx, change, *loaded, catalog)
+    snapshot = change.commit()
+    facts = {"sender_id": _sender(command.actor), "fingerprint": _fingerprint(tx, command, sent)}
+    tx.insert(tables.commands, chat_id=command.chat, id=command.id, outcome=as_json(outcome), **facts)
+    tx.topics.add(outcome_topic(command.chat))
+    return outcome, snapshot
+
+
+def _new_turn_id(command: AnyCommand) -> str:
+    return (command.turn_id or command.id) if isinstance(command, commands.SendTurn | commands.Retry) else ""
+
+
+def _apply(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessContext, catalog: Catalog) -> Outcome:
+    try:
+        found = _look_up(tx, change, command, context) if context.takes_commands else Lookups()
+        return Outcome(command.id, "applied", turn=change.apply(Received(command, context, catalog, found)))
+    except Refused as refusal:
+        return Outcome.of(command.id, refusal)
+
+
+def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessContext) -> Lookups:
+    """What the command's IDs and names refer to. For an ordinary message this reads nothing."""
+    chat, found = change.chat, Lookups()
+    if used_in := change.row.turn_id_used_in:
+        found.earlier_use = lookup.earlier_use(tx, command.actor, used_in, _new_turn_id(command))
+    match command:
+        case commands.SendTurn():
+            found.subject = subjects.name_of(tx, chat) if command.data_subject else None
+            if command.after and command.after != chat.latest_turn:
+                found.turn = lookup.find(change.content, command.after)
+            if chat.forked_from and chat.status == "reserved":
+                found.fork_source = load_access(tx, command.actor, chat.forked_from)
+        case commands.Retry():
+            found.turn = lookup.find(change.content, command.turn, with_content=True)
+        case commands.Stop():
+            if command.turn or not chat.current:
+                found.turn = lookup.find(change.content, command.turn or chat.latest_turn, with_content=True)
+        case commands.Decide():
+            found.request = requests.find(change.content, command.request)
+        case commands.Share() | commands.Unshare():
+            if name := command.person or command.team:
+                found.grantee = members.find(tx, context.tenant, "person" if command.person else "team", name)
+            grantee_id = link_grantee(command.link) if command.link else found.grantee and found.grantee.id
+            found.is_shared = bool(grantee_id and sharing.is_shared(tx, chat.id, grantee_id))
+        case commands.Rename() | commands.Mark() | commands.RemovePin() | commands.SendEvent():
+            pass
+        case _:
+            assert_never(command)
+    return found
+
+
+@runs_on_loop
+def snapshot(tx: Tx, chat_id: str) -> Snapshot:
+    stored = load_chat(tx, chat_id)
+    return stored.chat.snapshot(stored.tenant) if stored else Snapshot()
+
+
+@runs_on_loop
+def outcome_of(tx: Tx, actor: Actor, chat_id: str, command_id: str) -> Outcome | None:
+    """What came of the caller's own command, or None if it has not been admitted yet."""
+    context, [row] = load_access_with(tx, _WITH_RECORD, actor, chat_id, command=command_id)
+    if context.found is None or context.found.status in ("expired", "erased"):
+        raise no_such_chat()
+    return msgspec.json.decode(row.outcome, type=Outcome) if row.sender_id == _sender(actor) else None
+
+
+def recorded(tx: Tx, command: ChatCommand, sent: bytes) -> Outcome | None:
+    record = tx.one(_RECORDED, chat=command.chat, command=command.id)
+    return _outcome_in(tx, record, command, sent) if record else None
+
+
+def _outcome_in(tx: Tx, record: Row, command: ChatCommand, sent: bytes) -> Outcome | None:
+    """None if the record is of a different command under the same ID."""
+    is_same = record.fingerprint == _fingerprint(tx, command, sent)
+    return msgspec.json.decode(record.outcome, type=Outcome) if is_same else None
+
+
+def _fingerprint(tx: Tx, command: ChatCommand, sent: bytes) -> bytes:
+    return tx.key(command.chat).digest(sent)[:16]
+
+
+def _sender(actor: Actor) -> str:
+    return as_json((actor.tenant, actor.kind, actor.name))
+
+
+def _id_used(command: ChatCommand) -> AlreadyExists:
+    return AlreadyExists(f"The command ID {command.id!r} was used for a different request. Choose a new one.")

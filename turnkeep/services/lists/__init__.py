@@ -1,0 +1,1 @@
+"""The database's part in chat lists: rows, marks and the outbox."""

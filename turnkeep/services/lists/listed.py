@@ -1,0 +1,83 @@
+"""The store's part in a list page: which lists are the caller's, and what each row may show now."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from sqlalchemy import BindParameter, and_, bindparam, exists, select
+
+from turnkeep.core import access
+from turnkeep.core.access import Relation
+from turnkeep.core.commands import Actor
+from turnkeep.core.listing import Change, Place
+from turnkeep.core.retention import Retention
+from turnkeep.core.views import ListRow, moment
+from turnkeep.services.access.context import is_held, is_shared_with, load_access
+from turnkeep.services.chats.reading import state_for
+from turnkeep.services.lists import outbox
+from turnkeep.store.content import text_or_none
+from turnkeep.store.rows import CHAT
+from turnkeep.store.tables import chats, list_rows, memberships
+from turnkeep.store.transaction import Tx, runs_on_loop
+
+_PERSON: BindParameter[str] = bindparam("person")
+_TEAMS = select(memberships.c.team_id).where(
+    memberships.c.person_id == _PERSON, exists().where(list_rows.c.list_id == memberships.c.team_id)
+)
+_IDS: BindParameter[list[str]] = bindparam("ids", expanding=True)
+# Naming the IDs again keeps PostgreSQL from reading the whole of a list that it takes to be short.
+_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.chat_id.in_(_IDS))
+_MARKS = list_rows.c.listed, list_rows.c.pinned, list_rows.c.archived, list_rows.c.removed, list_rows.c.read_count
+_ROWS = (
+    select(*CHAT.columns, is_shared_with(_PERSON).label("shared"), is_held().label("held"), *_MARKS)
+    .select_from(chats.outerjoin(list_rows, _OWN_ROW))
+    .where(chats.c.id.in_(_IDS))
+)
+
+
+class Lists(Struct, frozen=True):
+    pending: dict[str, list[Change]]
+    """The first unpublished rows of each list: the person's own first, then their teams'."""
+    own_only: bool
+
+
+@runs_on_loop
+def of_caller(tx: Tx, actor: Actor) -> Lists:
+    caller = load_access(tx, actor).require(access.LIST).caller
+    teams = tx.scalars(_TEAMS, person=caller.id) if caller.content else []
+    return Lists({list_id: outbox.pending_of(tx, list_id) for list_id in (caller.id, *teams)}, not caller.content)
+
+
+@runs_on_loop
+def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tuple[Place, ListRow]]:
+    """The rows that the caller may see now. Each place comes with whether a team's list gave it."""
+    context = load_access(tx, actor).require(access.LIST)
+    caller, ids = context.caller, [chat_id for (_, _, chat_id), _ in places]
+    found = {row.chats_id: row for row in tx.all(_ROWS, person=caller.id, ids=ids)}
+    keys, shown = tx.keys(found) if caller.content else {}, []
+    for chat_id, (place, from_team) in zip(ids, places, strict=True):
+        if (row := found.get(chat_id)) is None:
+            continue
+        chat, retention = CHAT.of(row), Retention.of(context.tenant, tx.now, held=row.held)
+        relation = Relation(owner=chat.owner_id == caller.id, shared=row.shared)
+        may_read = access.refusal(access.READ, caller, relation) is None
+        is_there = retention.is_live(chat) and (may_read or relation.owner)
+        is_in_place = not (row.pinned or row.archived) if from_team else row.listed  # a team's list knows no marks
+        if row.removed or not (is_there and is_in_place):
+            continue
+        key = keys.get(chat.id) if may_read else None
+        title = text_or_none(key, chats.c.title, retention.title(chat))
+        listed = ListRow(
+            id=chat.id,
+            title=title,
+            title_by_model=title is not None and chat.title_source == "model",
+            preview=text_or_none(key, chats.c.preview, retention.preview(chat)),
+            agent=chat.agent,
+            last_activity=moment(chat.activity_at),
+            state=state_for(caller, chat.state, chat.waits),
+            unread=chat.activity_count > (row.read_count or 0),
+            pinned=bool(row.pinned),
+            archived=bool(row.archived),
+            shared_with_you=not relation.owner,
+        )
+        shown.append((place, listed))
+    return shown

@@ -1,0 +1,86 @@
+"""List rows that their workflows have yet to hear of."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Executable, bindparam, delete, exists, select, update
+
+from turnkeep.core.listing import Change, Shelf
+from turnkeep.core.records import ChatRow
+from turnkeep.store.tables import chats, list_rows
+from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
+
+BATCH_ROWS = 400
+
+_ROWS = select(
+    list_rows.c.list_id,
+    list_rows.c.chat_id,
+    list_rows.c.listed,
+    list_rows.c.removed,
+    list_rows.c.pinned,
+    list_rows.c.archived,
+    chats.c.status,
+    chats.c.activity_at,
+    chats.c.version,
+    chats.c.agent,
+    chats.c.owner_id,
+).join(chats, chats.c.id == list_rows.c.chat_id)
+
+
+def _first_pending(lists: ColumnElement[bool]) -> Executable:
+    # Found in the index alone: asked for whole rows, SQLite walks every row of a list instead.
+    key = list_rows.c.list_id, list_rows.c.chat_id
+    first = select(*key).where(list_rows.c.pending.is_not(None), lists).order_by(*key).limit(BATCH_ROWS).subquery()
+    return _ROWS.join(first, (first.c.list_id == key[0]) & (first.c.chat_id == key[1]))
+
+
+_OF_LIST = list_rows.c.list_id == bindparam("list")
+_PENDING_AFTER = _first_pending(list_rows.c.list_id > bindparam("after"))
+_PENDING_OF = _first_pending(_OF_LIST)
+_ALL_OF = (
+    _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after")).order_by(list_rows.c.chat_id).limit(BATCH_ROWS)
+)
+_HEARD = _OF_LIST, list_rows.c.chat_id == bindparam("chat"), list_rows.c.pending <= bindparam("version")
+_MARKS_MATTER = (list_rows.c.removed | (list_rows.c.read_count > 0)) & exists().where(
+    chats.c.id == list_rows.c.chat_id, chats.c.status == "live"
+)
+_FORGET = delete(list_rows).where(*_HEARD, ~list_rows.c.listed, ~_MARKS_MATTER)
+_CLEAR = update(list_rows).where(*_HEARD).values(pending=None)
+
+
+def add(tx: Tx, chat: ChatRow) -> None:
+    """Have every list that shows this chat hear of its present version."""
+    tx.update(list_rows, {"pending": chat.version}, chat_id=chat.id, listed=True)
+
+
+def _change(row: Row) -> Change:
+    is_shown = row.listed and not row.removed and row.status == "live"
+    shelf = Shelf(row.agent, row.archived, row.owner_id == row.list_id) if is_shown else None
+    return Change((row.pinned, row.activity_at, row.chat_id, row.version), shelf)
+
+
+@runs_on_loop
+def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
+    """One batch, from the lists that sort after this one."""
+    by_list: dict[str, list[Change]] = {}
+    for row in tx.all(_PENDING_AFTER, after=after_list):
+        by_list.setdefault(row.list_id, []).append(_change(row))
+    return by_list
+
+
+@runs_on_loop
+def pending_of(tx: Tx, list_id: str) -> list[Change]:
+    return [_change(row) for row in tx.all(_PENDING_OF, list=list_id)]
+
+
+def all_of(tx: Tx, list_id: str, after_chat: str) -> list[Change]:
+    return [_change(row) for row in tx.all(_ALL_OF, list=list_id, after=after_chat)]
+
+
+@optimistic
+def acknowledge(tx: Tx, list_id: str, changes: Sequence[Change]) -> None:
+    heard = []
+    for change in changes:
+        _, _, chat_id, version = change.row
+        heard.append(({"list": list_id, "chat": chat_id, "version": version}, change.shelf))
+    tx.defer_each(_FORGET, [row for row, shelf in heard if shelf is None])
+    tx.defer_each(_CLEAR, [row for row, _ in heard])

@@ -1,0 +1,1 @@
+"""Personal data: subjects, erasure, holds, retention, key rotation and exports."""

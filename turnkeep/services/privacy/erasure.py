@@ -1,0 +1,196 @@
+"""Erasing a data subject, a chat, or all that a person owns. One transaction destroys the keys; the rows follow."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, update
+
+from turnkeep.core import access
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.commands import Actor
+from turnkeep.core.privacy import Receipt
+from turnkeep.core.records import SubjectRow, as_json
+from turnkeep.core.refusals import NotFound, OnHold, no_such_chat, no_such_member
+from turnkeep.core.views import Page, moment
+from turnkeep.services.access import audit, members
+from turnkeep.services.access.context import is_held, load_access, lock_chat
+from turnkeep.services.privacy import holds, purging, subjects
+from turnkeep.store import content, paging, tables
+from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
+from turnkeep.store.transaction import Row, Tx
+from turnkeep.store.wakeups import state_topic
+
+_ERASED = ("keys", "turns", "titles", "pins", "summaries", "streams", "requests", "tool logs", "copies in forks")
+
+
+def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
+    context = holds.admin_with_tenant_lock(tx, actor)
+    subject = holds.subject_named(tx, context, name)
+    subject = subjects.lock(tx, subject.id)
+    receipt = _erase(tx, context, "subject", chats.c.subject_id == subject.id, subject)
+    retiring = rotations.c.holder_id == subject.id
+    own = [subject.key_id, *tx.scalars(select(rotations.c.old_key_id).where(retiring))]
+    records = select(tables.keys.c.id).where(tables.keys.c.parent_id.in_(own))  # several, if subjects were merged
+    purging.destroy_keys(tx, [*own, subject.records_key_id, *tx.scalars(records)])
+    tx.run(delete(rotations).where(retiring))
+    tx.run(delete(tables.subjects).where(tables.subjects.c.id == subject.id))
+    return receipt
+
+
+def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
+    """Also one that is past retention: its tool log, or turns that no sweep has reached, may still be there."""
+    context = holds.admin_with_tenant_lock(tx, actor, chat_id)
+    if context.found is None or context.found.status == "erased":
+        raise no_such_chat()
+    return _erase(tx, context, "chat", chats.c.id == chat_id)
+
+
+def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
+    """Whoever has the name now. If nobody has, or with `former`, those who had it and were removed."""
+    context = holds.admin_with_tenant_lock(tx, actor)
+    present = members.find(tx, context.tenant, "person", name)
+    whose: ColumnElement[bool]
+    if present and not former:
+        whose = (chats.c.owner_id == present.id) | chats.c.owner_id.is_(None)  # a reservation has only the name
+    elif _was_removed(tx, context, name):
+        whose = chats.c.owner_id != present.id if present else chats.c.owner == name
+    else:
+        raise no_such_member("removed person" if former else "person", name)
+    return _erase(tx, context, "owner", (chats.c.owner == name) & whose, owner=name)
+
+
+def _was_removed(tx: Tx, context: AccessContext, name: str) -> bool:
+    """Asked of the audit log. Asking the chats would tell a person who had none from one who had some."""
+    log = tables.audit.c
+    records = tx.scalars(select(log.details).where(log.tenant_id == context.tenant.id, log.event == "member.removed"))
+    removed = (msgspec.json.decode(details) for details in records)
+    return any((each["kind"], each["name"]) == ("person", name) for each in removed)
+
+
+def _erase(
+    tx: Tx,
+    context: AccessContext,
+    scope: str,
+    which: ColumnElement[bool],
+    subject: SubjectRow | None = None,
+    **named: str,
+) -> Receipt:
+    erasure_id = str(uuid.uuid4())
+    # Marking them locks them, and fixes which they are for the statements that follow.
+    wanted = chats.c.tenant_id == context.tenant.id, chats.c.status != "erased", which
+    tx.run(update(chats).where(*wanted).values(erasure_id=erasure_id))
+    doomed = chats.c.erasure_id == erasure_id
+    doomed_ids = select(chats.c.id).where(doomed).correlate(None)
+    copied = turns.c.origin.in_(doomed_ids) & turns.c.chat_id.not_in(doomed_ids)
+    forks = _lock_forks(tx, copied)
+    touched = doomed, chats.c.id.in_(select(turns.c.chat_id).where(copied))
+    if holds.any_on(tx, context.tenant.id, subject.id if subject else "") or any(
+        tx.one(select(chats.c.id).where(these, is_held()).limit(1)) for these in touched
+    ):
+        raise OnHold("A legal hold covers something that this would erase, so nothing was. List the holds.")
+    counts = {}
+    if scope != "owner":
+        counts = {
+            "turns": _count(tx, turns, turns.c.chat_id.in_(doomed_ids)),
+            "log_entries": _count(tx, tables.log, tables.log.c.chat_id.in_(doomed_ids)),
+            "copies_in_forks": _count(tx, turns, copied),
+        }
+    _drop_copies(tx, forks, copied, turns.c.retry_chat_id.in_(doomed_ids) & (turns.c.ended_at.is_not(None)))
+    _use_up_reserved_turn_ids(tx, context, doomed)
+    purging.tombstone(tx, doomed)
+    tx.insert(
+        erasures, id=erasure_id, tenant_id=context.tenant.id, scope=scope, requested_at=tx.now, counts=as_json(counts)
+    )
+    audit.record(tx, context, "erasure", id=erasure_id, scope=scope, **named)
+    return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])
+
+
+def _count(tx: Tx, table: Table, which: ColumnElement[bool]) -> int:
+    return int(tx.scalar(select(func.count()).select_from(table).where(which)))
+
+
+def _lock_forks(tx: Tx, copied: ColumnElement[bool]) -> set[str]:
+    """Until a fork is locked, another may be copying from it."""
+    locked: set[str] = set()
+    while new := set(tx.scalars(select(turns.c.chat_id).where(copied).distinct())) - locked:
+        for fork_id in sorted(new):
+            lock_chat(tx, fork_id)
+        locked |= new
+    return locked
+
+
+def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retried: ColumnElement[bool]) -> None:
+    """They are under keys that stay, so they cannot wait for the purge. A retry has a copy of a copy's journal."""
+    for fork_id in fork_ids:
+        numbers, retries = (
+            tx.scalars(select(turns.c.number).where(turns.c.chat_id == fork_id, which)) for which in (copied, retried)
+        )
+        for table in content.lasting("turn"):
+            gone = numbers + (retries if tables.OF_CHATS[table].forked == "for_retry" else [])
+            tx.defer_each(
+                delete(table).where(table.c.chat_id == fork_id, table.c.number == bindparam("turn")),
+                [{"turn": number} for number in gone],
+            )
+        for table in content.lasting("oldest_turn"):
+            tx.delete(table, chat_id=fork_id)
+        # A new epoch, because an attempt that was given the copies might yet store a summary of them.
+        tx.run(update(chats).filter_by(id=fork_id).values(epoch=chats.c.epoch + 1, version=chats.c.version + 1))
+        tx.topics.add(state_topic(fork_id))
+
+
+def _use_up_reserved_turn_ids(tx: Tx, context: AccessContext, doomed: ColumnElement[bool]) -> None:
+    """A start that was sent and not yet admitted must not come back either."""
+    unadmitted = select(chats.c.id, chats.c.opening).where(doomed, chats.c.status == "reserved")
+    for chat in tx.all(unadmitted):
+        kind, _, rest = (chat.opening or "").partition("\n")
+        if kind == "turn":
+            tx.put(turn_ids, [{"tenant_id": context.tenant.id, "id": rest.partition("\n")[0], "chat_id": chat.id}])
+
+
+def unfinished(tx: Tx, after: str) -> Sequence[Row]:
+    return paging.batch_after(tx, select(erasures.c.id).where(erasures.c.runs_gone_at.is_(None)), after)
+
+
+def chats_left(tx: Tx, erasure_id: str, after: str) -> list[str]:
+    """A batch of the erased chats that may still have runs in Temporal."""
+    return [row.id for row in paging.batch_after(tx, select(chats.c.id).where(chats.c.erasure_id == erasure_id), after)]
+
+
+def note_runs_gone(tx: Tx, chat_ids: Sequence[str]) -> None:
+    tx.run(update(chats).where(chats.c.id.in_(chat_ids)).values(erasure_id=None))
+
+
+def note_finished(tx: Tx, erasure_id: str) -> None:
+    tx.run(
+        update(erasures)
+        .where(erasures.c.id == erasure_id, erasures.c.runs_gone_at.is_(None))
+        .values(runs_gone_at=tx.now)
+    )
+
+
+def _of_tenant(tx: Tx, actor: Actor) -> Any:
+    return select(erasures).where(erasures.c.tenant_id == load_access(tx, actor).require(access.ADMINISTER).tenant.id)
+
+
+def receipt(tx: Tx, actor: Actor, erasure_id: str) -> Receipt:
+    if row := tx.one(_of_tenant(tx, actor).where(erasures.c.id == erasure_id)):
+        return _receipt(row)
+    raise NotFound("There is no such erasure here. List the erasures for their IDs.")
+
+
+def page(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[Receipt]:
+    order = erasures.c.requested_at, erasures.c.id
+    return paging.page(tx, _of_tenant(tx, actor), order, limit, cursor, _receipt, descending=True)
+
+
+def _receipt(row: Row) -> Receipt:
+    return Receipt(
+        id=row.id,
+        scope=row.scope,
+        erased_at=moment(row.requested_at),
+        erased=(*_ERASED, "name", "reasons") if row.scope == "subject" else _ERASED,
+        counts=msgspec.json.decode(row.counts),
+        runs_gone_at=None if row.runs_gone_at is None else moment(row.runs_gone_at),
+    )

@@ -1,0 +1,123 @@
+"""All that is held about one data subject, a page at a time. Every page checks the caller and the chat afresh."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Table, exists, select
+
+from turnkeep.core import access
+from turnkeep.core.access import Caller
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.commands import Actor
+from turnkeep.core.privacy import Exported
+from turnkeep.core.records import TurnRow
+from turnkeep.core.refusals import Corrupt, ReasonRequired
+from turnkeep.core.stream import text_of
+from turnkeep.core.views import Page, Pin, moment
+from turnkeep.services.access import audit
+from turnkeep.services.access.context import load_access
+from turnkeep.services.privacy import holds
+from turnkeep.services.turns import lookup, stream, tool_log
+from turnkeep.store import paging, tables
+from turnkeep.store.content import ChatContent, kept, sealed_columns, text_or_none
+from turnkeep.store.tables import OF_CHATS, chats
+from turnkeep.store.transaction import Row, Tx
+
+_PAGE_ROWS = 20  # a turn or a log entry may be megabytes
+_HAS_SIGNAL = exists().where(tables.inbox.c.chat_id == chats.c.id)
+
+Section = Callable[[ChatContent, AccessContext, str | None], Page[Exported]]
+
+
+def begin(tx: Tx, actor: Actor, name: str, reason: str | None) -> str:
+    """Returns the subject's ID."""
+    context = load_access(tx, actor).require(access.EXPORT_SUBJECT)
+    if not reason:
+        raise ReasonRequired("To export a data subject, give a reason: it is recorded.")
+    subject = holds.subject_named(tx, context, name)
+    audit.record(tx, context, "subject.exported", reason=reason, subject_id=subject.id, target=subject.id)
+    return subject.id
+
+
+def chats_after(tx: Tx, subject_id: str, after: str) -> list[str]:
+    is_kept = chats.c.status.in_(("live", "expired")) | ((chats.c.status == "reserved") & _HAS_SIGNAL)
+    about = select(chats.c.id).where(chats.c.subject_id == subject_id, is_kept)
+    return [row.id for row in paging.batch_after(tx, about, after)]
+
+
+def _readable(tx: Tx, actor: Actor, chat_id: str) -> AccessContext | None:
+    """None once no turn, log entry or signal of the chat may be read."""
+    context = load_access(tx, actor, chat_id).require(access.EXPORT_SUBJECT)
+    if context.found is None or context.found.status == "erased":
+        return None
+    return context if context.takes_commands or context.retention.keeps_log_of(context.found) else None
+
+
+def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None) -> None:
+    if context := _readable(tx, actor, chat_id):
+        audit.record_read(tx, context, "subject export", reason, private=not context.relation.owner)
+
+
+def page(tx: Tx, actor: Actor, chat_id: str, section: Section, cursor: str | None) -> Page[Exported]:
+    context = _readable(tx, actor, chat_id)
+    return section(ChatContent(tx, chat_id, context.retention), context, cursor) if context else Page([])
+
+
+def _heading(content: ChatContent, context: AccessContext, _: str | None) -> Page[Exported]:
+    chat = context.found or context.chat
+    title = text_or_none(content.key, chats.c.title, context.retention.title(chat)) if context.is_live else None
+    facts = {"agent": chat.agent, "owner": chat.owner, "title": title, "created_at": moment(chat.created_at)}
+    return Page([Exported("chat", chat.id, facts | {"expired": chat.turns > 0 and not context.is_live})])
+
+
+def _reads(content: ChatContent, context: AccessContext, cursor: str | None) -> Page[Exported]:
+    wanted = [tables.audit.c.event == audit.PRIVATE_VIEW]
+    found = audit.newest(content.tx, context, wanted, _PAGE_ROWS, cursor, content.chat_id)
+    return Page([Exported("audit", content.chat_id, record) for record in found.rows], found.cursor)
+
+
+def _rows(table: Table, content: ChatContent, context: AccessContext, cursor: str | None) -> Page[Exported]:
+    def exported(row: Row) -> Exported:
+        kind: Any = OF_CHATS[table].exported_as
+        return Exported(kind, content.chat_id, _shown(content, table, row, context.caller))
+
+    return paging.page(content, kept(table), list(table.primary_key), _PAGE_ROWS, cursor, exported)
+
+
+def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
+    """A row as its record shows it. Unless its table has a form here, that is every column, opened."""
+    if table is tables.turns:
+        turn = lookup.result(content.key, TurnRow(**row._asdict()), caller)
+        if turn.answer is None:  # what a running or failed turn has streamed is held too
+            with suppress(Corrupt):
+                turn = replace(turn, answer=text_of(stream.events(content.tx, row.chat_id, row.number)) or None)
+        return turn
+    if table is tables.log:
+        return tool_log.entry(content.key, row, caller)
+    if table is tables.journal:
+        with suppress(Corrupt):
+            step = stream.opened_step(content.key, row)
+            return {"turn": row.number, "key": row.key, "value": step.value.decode(errors="replace"), "said": step.said}
+    values = {column.name: getattr(row, column.name) for column in table.c}
+    texts = {each.name: text_or_none(content.key, each, values[each.name], **values) for each in sealed_columns(table)}
+    if table is tables.requests:
+        sent = {field: msgspec.json.decode(text) for field, text in texts.items() if text}
+        return {"turn_id": row.turn_id, "kind": row.kind, "name": row.name, **sent}
+    if table is tables.inbox:
+        return msgspec.json.decode(texts["command"] or "null")
+    if table is tables.pins:
+        return Pin(row.number, texts["fact"] or "", moment(row.created_at))
+    if table is tables.summaries:
+        return {"through": row.through, "text": texts["summary"]}
+    return values | texts
+
+
+# Signals come before turns, so that one which is admitted meanwhile is not missed.
+_TABLES = sorted(
+    (table for table in OF_CHATS if OF_CHATS[table].exported_as), key=lambda each: each is not tables.inbox
+)
+SECTIONS: list[Section] = [_heading, *(partial(_rows, table) for table in _TABLES), _reads]

@@ -1,0 +1,1 @@
+"""Running turns: attempts, history, the stream, the tool log and requests."""

@@ -1,0 +1,69 @@
+"""The earlier turns and summaries that a window is chosen from."""
+
+from collections.abc import Iterator
+
+import msgspec
+from sqlalchemy import bindparam, case
+
+from turnkeep.codecs.envelope import Key
+from turnkeep.core.carrying import Pair, carry
+from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Summary
+from turnkeep.store.content import ChatContent, kept, left_out_if_corrupt, seal, text_or_none, unseal
+from turnkeep.store.tables import summaries, turns
+from turnkeep.store.transaction import Row, Tx
+
+_BATCH = 50
+_UNLESS_CUT = [case((turns.c.carried.is_(None), each)).label(each.name) for each in (turns.c.message, turns.c.answer)]
+_EARLIER = (
+    kept(turns, turns.c.number, turns.c.created_at, turns.c.state, turns.c.finish, turns.c.carried, *_UNLESS_CUT)
+    .where(turns.c.number < bindparam("before"), turns.c.number > bindparam("after"), turns.c.state != "failed")
+    .order_by(turns.c.number.desc())
+    .limit(bindparam("rows"))
+)
+_SUMMARY = (
+    kept(summaries).where(summaries.c.through < bindparam("before")).order_by(summaries.c.through.desc()).limit(1)
+)
+
+
+def summary_before(chat: ChatContent, number: int) -> Summary | None:
+    row = chat.one(_SUMMARY, before=number)
+    if row and (text := text_or_none(chat.key, summaries.c.summary, row.summary, through=row.through)):
+        return Summary(text, row.through, row.covers, row.oldest_at)
+    return None
+
+
+def put_summary(tx: Tx, chat_id: str, summary: Summary) -> None:
+    row = {"chat_id": chat_id, "through": summary.through, "covers": summary.covers, "oldest_at": summary.oldest_at}
+    sealed = seal(tx.key(chat_id), summaries.c.summary, summary.text, **row)
+    tx.put(summaries, [row | {"summary": sealed}], replace=("covers", "oldest_at", "summary"))
+
+
+def pairs(chat: ChatContent, history: History, *, after: int, before: int) -> list[Pair]:
+    """The newest turns that can be carried, oldest first: enough to fill the window, and one summary request more."""
+    summarizes = history.compact == "summarize"
+    count = 2 * COMPACT_TURNS if summarizes else history.turns
+    size = history.threshold_bytes + (BUDGET_BYTES if summarizes else 0)
+    found = []
+    for row in _newest_first(chat, after, before, min(count, _BATCH)):
+        with left_out_if_corrupt(chat.chat_id):
+            found.append(_pair(chat.key, row))
+            size -= found[-1].size
+        if len(found) == count or size < 0:
+            break
+    return found[::-1]
+
+
+def _newest_first(chat: ChatContent, after: int, before: int, batch: int) -> Iterator[Row]:
+    while batch and before > after + 1:
+        yield from (rows := chat.all(_EARLIER, after=after, before=before, rows=batch))
+        before = rows[-1].number if len(rows) == batch else after
+
+
+def _pair(key: Key, row: Row) -> Pair:
+    def text(field: str) -> str:
+        return unseal(key, turns.c[field], getattr(row, field) or b"", number=row.number).decode()
+
+    if row.carried:
+        return Pair(row.number, row.created_at, *msgspec.json.decode(text("carried")))
+    stopped = row.state == "cancelled"
+    return carry(row.number, row.created_at, text("message"), text("answer"), stopped=stopped, finish=row.finish)

@@ -1,0 +1,88 @@
+"""Reading what turns wait for: approvals, questions, budget and outside events."""
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from turnkeep.core import access, decisions, limits
+from turnkeep.core.access_context import AccessContext
+from turnkeep.core.commands import Actor
+from turnkeep.core.journal import Decision, Details
+from turnkeep.core.records import RequestRow
+from turnkeep.core.refusals import no_such_request
+from turnkeep.core.views import Page, Request, moment
+from turnkeep.services.access import audit
+from turnkeep.services.access.context import in_scope, is_held, load_access
+from turnkeep.store import paging
+from turnkeep.store.content import ChatContent, kept, opened, text_or_none
+from turnkeep.store.rows import REQUEST
+from turnkeep.store.tables import chats, requests, turns
+from turnkeep.store.transaction import Row, Tx
+
+_WITH_ID = kept(requests, *REQUEST.columns).where(requests.c.id == bindparam("id"))
+_OF_TURN = (
+    select(*REQUEST.columns)
+    .where(requests.c.chat_id == bindparam("chat"), requests.c.number == bindparam("turn"))
+    .order_by(requests.c.created_at)
+)
+
+
+def find(chat: ChatContent, request_id: str) -> RequestRow | None:
+    """Its content comes opened."""
+    request = REQUEST.maybe(chat.one(_WITH_ID, id=request_id.lower()))
+    return request and opened(chat.key, requests, request)
+
+
+def of_turn(tx: Tx, chat_id: str, number: int) -> list[RequestRow]:
+    """Oldest first, and opened."""
+    return [opened(tx.key(chat_id), requests, REQUEST.of(row)) for row in tx.all(_OF_TURN, chat=chat_id, turn=number)]
+
+
+def decisions_of(tx: Tx, chat_id: str, number: int) -> list[Decision]:
+    return [
+        decisions.decision_of(each) for each in of_turn(tx, chat_id, number) if each.key and each.state == "decided"
+    ]
+
+
+def chat_of(tx: Tx, actor: Actor, request_id: str) -> str:
+    tenant_id, request_id = load_access(tx, actor).tenant.id, limits.name("request ID", request_id).lower()
+    if chat_id := tx.scalar(select(requests.c.chat_id).filter_by(id=request_id, tenant_id=tenant_id)):
+        return str(chat_id)
+    raise no_such_request()
+
+
+def open_page(
+    tx: Tx, actor: Actor, chat_id: str | None, limit: int, cursor: str | None, details: bool = True
+) -> Page[Request]:
+    """The tenant's open requests, oldest first. Each chat whose details are shown gets an audit record."""
+    context = load_access(tx, actor).require(access.BROWSE)
+    its_turn = (turns.c.chat_id == requests.c.chat_id) & (turns.c.number == requests.c.number)
+    query = (
+        select(requests, turns.c.agent)
+        .select_from(requests.join(chats, chats.c.id == requests.c.chat_id).join(turns, its_turn))
+        .where(*in_scope(requests, context, limits.chat_id(chat_id) if chat_id else None))
+        .where(requests.c.state == "open", chats.c.status == "live")
+        .where((requests.c.turn_at >= context.retention.oldest) | is_held())
+    )
+    order = requests.c.created_at, requests.c.id
+    found = paging.page(tx, query, order, limit, cursor, lambda row: _view(tx, context, row, details))
+    shown = (view for view in found.rows if details and view.may_decide and decisions.rule_for(view.kind).content)
+    for there in [load_access(tx, actor, each) for each in {view.chat_id for view in shown}]:
+        audit.record(tx, there, audit.VIEW, what="request")
+    return found
+
+
+def _view(tx: Tx, context: AccessContext, row: Row, with_details: bool) -> Request:
+    may_decide, details = context.refusal(decisions.rule_for(row.kind)) is None, None
+    if may_decide and with_details:
+        details = text_or_none(tx.key(row.chat_id), requests.c.details, row.details, id=row.id)
+    return Request(
+        id=row.id,
+        chat_id=row.chat_id,
+        turn_id=row.turn_id,
+        agent=row.agent,
+        kind=row.kind,
+        name=row.name,
+        created_at=moment(row.created_at),
+        may_decide=may_decide,
+        **msgspec.structs.asdict(msgspec.json.decode(details or "{}", type=Details)),
+    )

@@ -1,0 +1,92 @@
+"""Takes commands to their chats' workflows. Every send starts the workflow if it is not running."""
+
+import asyncio
+import secrets
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from turnkeep.core import wire
+from turnkeep.core.commands import ChatCommand, Outcome, SendTurn, SomeCommand, checked
+from turnkeep.core.refusals import no_such_chat
+from turnkeep.services.chats import forks, inbox, reserving
+from turnkeep.services.privacy import cleanup
+from turnkeep.settings import Settings
+from turnkeep.store.database import Store
+from turnkeep.transport.connection import with_retries
+
+_TASK_TIMEOUT = timedelta(seconds=4)
+"""How long a chat stalls when its worker dies in the middle of a workflow task."""
+
+
+class Dispatcher:
+    def __init__(self, temporal: Client, store: Store, settings: Settings) -> None:
+        self._temporal, self._store, self._settings = temporal, store, settings
+
+    async def prepare(self, command: SomeCommand) -> SomeCommand:
+        """Check a command and make its chat ready, so that it can be sealed. It may come back with another chat."""
+        command = checked(command)
+        if not (isinstance(command, SendTurn) and command.opens):
+            return await self._store.read(reserving.check_addressee, command)
+        turn = await self._store.write(reserving.reserve, command)
+        while turn.fork is not None and await self._store.write(forks.copy_batch, turn.chat):
+            pass
+        return turn  # type: ignore[return-value]
+
+    def _start(self, chat_id: str) -> dict[str, Any]:
+        return {
+            "id": wire.chat_workflow(chat_id),
+            "task_queue": self._settings.task_queue,
+            "task_timeout": _TASK_TIMEOUT,
+            "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
+        }
+
+    async def update(self, command: ChatCommand) -> Outcome:
+        return await self._update(command.chat, command.kind, [command]) or Outcome.of(command.id, no_such_chat())
+
+    async def wake(self, chat_id: str) -> None:
+        """Return once the workflow has admitted all that was sent before, and has loaded the chat's open work."""
+        await self._update(chat_id, wire.WAKE, [])
+
+    async def _update(self, chat_id: str, name: str, args: list[ChatCommand]) -> Outcome | None:
+        async def call() -> Outcome | None:
+            start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+                wire.CONVERSATION, **self._start(chat_id)
+            )
+            try:
+                outcome: Outcome | None = await self._temporal.execute_update_with_start_workflow(
+                    name, args=args, start_workflow_operation=start, id=secrets.token_urlsafe(9), result_type=Outcome
+                )
+            except WorkflowUpdateFailedError as error:
+                if isinstance(error.cause, ApplicationError) and error.cause.type == "invalid":
+                    return None  # what this process sealed does not open: the chat's key has just been destroyed
+                raise
+            except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError):
+                # The SDK leaves the error on the operation too, and asyncio logs a traceback unless it is read.
+                await asyncio.gather(start.workflow_handle(), return_exceptions=True)
+                raise
+            return outcome
+
+        return await with_retries(call, self._settings.timeout)
+
+    async def signal(self, command: ChatCommand) -> None:
+        await self._store.write(inbox.put, command)
+        signal = {"start_signal": command.kind, "start_signal_args": [command]}
+        await self._start_workflow(self._start(command.chat) | signal)
+
+    async def revive(self, chat_id: str) -> None:
+        """Start the workflow if it was terminated. If it runs, or the chat is erased, this leaves no trace."""
+        if not await self._store.read(cleanup.destroyed_among, [chat_id]):
+            await self._start_workflow(self._start(chat_id))
+
+    async def _start_workflow(self, options: dict[str, Any]) -> None:
+        await with_retries(lambda: self._temporal.start_workflow(wire.CONVERSATION, **options), self._settings.timeout)
