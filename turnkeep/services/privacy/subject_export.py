@@ -90,8 +90,9 @@ def _rows(table: Table, content: ChatContent, context: AccessContext, cursor: st
 
 def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
     """A row as its record shows it. Unless its table has a form here, that is every column, opened."""
+    values = {column.name: getattr(row, column.name) for column in table.c}
     if table is tables.turns:
-        turn = lookup.result(content.key, TurnRow(**row._asdict()), caller)
+        turn = lookup.result(content.key, TurnRow(**values), caller)
         if turn.answer is None:  # what a running or failed turn has streamed is held too
             with suppress(Corrupt):
                 turn = replace(turn, answer=text_of(stream.events(content.tx, row.chat_id, row.number)) or None)
@@ -102,7 +103,6 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
         with suppress(Corrupt):
             step = stream.opened_step(content.key, row)
             return {"turn": row.number, "key": row.key, "value": step.value.decode(errors="replace"), "said": step.said}
-    values = {column.name: getattr(row, column.name) for column in table.c}
     texts = {each.name: text_or_none(content.key, each, values[each.name], **values) for each in sealed_columns(table)}
     if table is tables.requests:
         sent = {field: msgspec.json.decode(text) for field, text in texts.items() if text}
