@@ -23,8 +23,9 @@ def _repeat_first_turn(tx, chat_id, count):
     chat = load_chat(tx, chat_id, lock=True).chat
     first = tx.one(tables.turns.select().filter_by(chat_id=chat_id, number=1))
     for number in range(2, count + 1):
-        insert_copy(tx, tables.turns, first._asdict(), number=number, id=(latest := str(uuid.uuid4())))
-    changing.save(tx, chat, replace(chat, turns=count, latest_turn=latest))
+        place = {"number": number, "parent": number - 1, "depth": number}
+        insert_copy(tx, tables.turns, first._asdict(), **place, id=(latest := str(uuid.uuid4())))
+    changing.save(tx, chat, replace(chat, turns=count, head=count, depth=count, latest_turn=latest))
 
 
 async def long_chat(chats, kim, text, count, agent="bench"):

@@ -52,6 +52,15 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
         assert all(text in str(provider.requests[0].messages) for text in ("I like tea", "Grüße"))
         assert (await acme.as_person("lee").chat(chat.id).read()).title == "Sent before the end"
 
+        before = (await chat.read()).turns
+        assert [(turn.parent, turn.versions) for turn in before] == [(turn.number - 1, (turn.id,)) for turn in before]
+        provider.requests.clear()
+        edited = await (await chat.edit(before[1].id, "Reworded")).result()
+        assert [turn.id for turn in (await chat.read()).turns] == ["first", edited.id]
+        assert "Grüße" in str(provider.requests[0].messages) and "Years later" not in str(provider.requests[0].messages)
+        await chat.switch(before[1].id)
+        assert (await chat.read()).turns[2:] == before[2:]
+
         for kind in SDKS:
             provider.requests.clear()
             ran.clear()

@@ -11,7 +11,7 @@ from temporalio.common import RawValue
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import limits, wire
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.commands import AnyCommand, Outcome, Retry, SendTurn
+from turnkeep.core.commands import AnyCommand, NewTurn, Outcome
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
 from turnkeep.ops.metrics import count_command
@@ -38,7 +38,7 @@ def _parse(delivery: Delivery, sent: RawValue, chat_id: str) -> AnyCommand:
         raise Invalid("The message is not a command that this worker knows. Check it against the schemas.") from None
     if (command.kind, command.chat) != (delivery.name, chat_id):
         raise Invalid("A command is sent under the name of its own kind, to the workflow of its own chat.")
-    if delivery.by == "signal" and isinstance(command, SendTurn | Retry) and command.if_busy == "refuse":
+    if delivery.by == "signal" and isinstance(command, NewTurn) and command.if_busy == "refuse":
         command = replace(command, if_busy="queue")  # its sender cannot be told
     return replace(command, id=limits.name("command ID", command.id))
 

@@ -114,7 +114,7 @@ class Attempt:
 
     def _start_title(self) -> asyncio.Task[None] | None:
         claim, chat = self._claim, self._claim.chat
-        is_first_turn = claim.turn.number == chat.fork_after + 1 and claim.is_first_attempt and not chat.trigger
+        is_first_turn = claim.turn.parent <= chat.fork_after and claim.is_first_attempt and not chat.trigger
         if not (is_first_turn and claim.tenant.titles == "model" and chat.title_source == "opening"):
             return None
         task = asyncio.create_task(

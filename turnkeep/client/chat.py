@@ -21,9 +21,7 @@ from turnkeep.services.turns import tool_log
 _EXPORT_PAGE = 25
 
 
-async def send_turn(
-    sender: Sender, kind: type[commands.SendTurn | commands.Retry], chat_id: str, /, **fields: Any
-) -> Turn:
+async def send_turn(sender: Sender, kind: type[commands.NewTurn], chat_id: str, /, **fields: Any) -> Turn:
     sent = await sender.send(kind, chat_id, **fields)
     reader, turn_id = Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id
     return Turn(sender, reader, turn_id, sent, is_audited=fields.get("reads_answer", False))
@@ -80,6 +78,22 @@ class Chat:
         turn = turn or (await self.facts()).latest_turn
         return await send_turn(self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
 
+    async def regenerate(
+        self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse"
+    ) -> Turn:
+        """Answer a turn's message afresh, by default the latest's, as a new version that takes the turn's place."""
+        turn = (await self.facts()).latest_turn if turn is None else turn
+        return await send_turn(self._sender, commands.Regenerate, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
+
+    async def edit(self, turn: str, message: str, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
+        """Send another message in place of one's own, as a new version of that turn."""
+        fields = {"turn": turn, "text": limits.message(message), "turn_id": turn_id, "if_busy": if_busy}
+        return await send_turn(self._sender, commands.Edit, self.id, **fields)
+
+    async def switch(self, turn: str) -> Sent:
+        """Make that version, and what last followed it, the chat again."""
+        return await self._sender.send(commands.Switch, self.id, turn=turn)
+
     async def stop(self) -> Sent:
         return await self._sender.send(commands.Stop, self.id)
 
@@ -123,13 +137,12 @@ class Chat:
         write = (
             export.as_json if limits.choice("format", format, ("markdown", "json")) == "json" else export.as_markdown
         )
-        reader, cursor = self._reader(reason), None
+        reader, last = self._reader(reason), None
         if through is None:
             await self._store.write(reading.authorize, reader, "export")
         else:
             last = await self._store.write(reading.authorize_turn, reader, "export", limits.name("turn ID", through))
-            cursor = cursors.encode(last + 1)
-        pages = [await self._store.read(reading.page, reader, _EXPORT_PAGE, cursor)]
+        pages = [await self._store.read(reading.page, reader, _EXPORT_PAGE, None, last)]
         while pages[-1].cursor:
             pages.append(await self._store.read(reading.page, reader, _EXPORT_PAGE, pages[-1].cursor))
         turns = [turn for page in reversed(pages) for turn in page.turns]

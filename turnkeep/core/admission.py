@@ -47,7 +47,9 @@ class EarlierUse(Struct, frozen=True):
     """If that chat is a fork: the ID of the last turn that it copied."""
 
 
-def unless_repeat(turn: SendTurn, earlier: EarlierUse, *, in_chat: str | None = None) -> Refused | None:
+def unless_repeat(
+    turn: SendTurn, earlier: EarlierUse, *, in_chat: str | None = None, replaces: str | None = None
+) -> Refused | None:
     """`AlreadyExists`, unless this is the very request that first used its turn ID."""
     home, chat, stored = earlier.home, earlier.home.chat, earlier.turn
     if stored is None:
@@ -56,6 +58,7 @@ def unless_repeat(turn: SendTurn, earlier: EarlierUse, *, in_chat: str | None = 
     fixed_subject = was_first and not chat.forked_from
     same = (
         in_chat in (None, chat.id)
+        and stored.replaces == replaces
         and stored.sender_id == home.caller.id
         and (turn.opens == was_first or home.relation.in_thread)
         and (turn.agent or stored.agent).casefold() == stored.agent.casefold()

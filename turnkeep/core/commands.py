@@ -81,6 +81,23 @@ class Retry(ChatCommand, frozen=True, kw_only=True, tag="retry"):
     if_busy: IfBusy = "refuse"
 
 
+class Regenerate(ChatCommand, frozen=True, kw_only=True, tag="regenerate"):
+    turn: str
+    turn_id: str | None = None
+    if_busy: IfBusy = "refuse"
+
+
+class Edit(ChatCommand, frozen=True, kw_only=True, tag="edit"):
+    turn: str
+    text: str
+    turn_id: str | None = None
+    if_busy: IfBusy = "refuse"
+
+
+class Switch(ChatCommand, frozen=True, kw_only=True, tag="switch"):
+    turn: str
+
+
 class Stop(ChatCommand, frozen=True, kw_only=True, tag="stop"):
     turn: str | None = None
     """By default, the turn that runs or waits."""
@@ -128,7 +145,9 @@ class SendEvent(ChatCommand, frozen=True, kw_only=True, tag="event"):
     payload: str = ""
 
 
-AnyCommand = SendTurn | Retry | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
+NewTurn = SendTurn | Retry | Regenerate | Edit
+"""The commands that add a turn."""
+AnyCommand = NewTurn | Switch | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
 KINDS = {str(command.__struct_config__.tag): command for command in get_args(AnyCommand)}
 SomeCommand = TypeVar("SomeCommand", bound=ChatCommand)
 
@@ -213,6 +232,8 @@ def checked(command: SomeCommand) -> SomeCommand:
     command = replace(command, **{field: _CHECKS[field](value) for field, value in given})
     if isinstance(command, SendTurn):
         _check_turn(command)
+    elif isinstance(command, Edit):
+        _check_message(command.text)
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
         raise Invalid("Name one person, one team or one link.")
     elif isinstance(command, Decide):
@@ -222,9 +243,13 @@ def checked(command: SomeCommand) -> SomeCommand:
     return command
 
 
-def _check_turn(turn: SendTurn) -> None:
-    if byte_size(pin_in(limits.message(turn.text)) or "") > limits.PIN_BYTES:
+def _check_message(text: str) -> None:
+    if byte_size(pin_in(limits.message(text)) or "") > limits.PIN_BYTES:
         raise TooLarge("A pinned fact is at most 2 KiB. Shorten it.")
+
+
+def _check_turn(turn: SendTurn) -> None:
+    _check_message(turn.text)
     if turn.opens and not turn.agent and not turn.fork:
         raise Invalid("A first turn needs an agent. Name one.")
     if (turn.fork or turn.trigger) and not turn.opens:

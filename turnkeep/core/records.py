@@ -106,6 +106,8 @@ class ChatRow(Struct):
     agent: str = ""
     state: Literal["running", "waiting", "done", "failed", "cancelled"] = "done"
     turns: int = 0
+    head: int = 0
+    depth: int = 0
     latest_turn: str = ""
     current: int = 0
     round: int = 0
@@ -132,7 +134,7 @@ class ChatRow(Struct):
             tenant=tenant.name,
             agent=self.agent,
             state=self.state,
-            turns=self.turns,
+            turns=self.depth,
             latest_turn=self.latest_turn,
             queued=self.queued,
             waits=tuple(self.waits.split()),
@@ -153,6 +155,12 @@ class TurnRow(Struct):
     opens: bool
     state: TurnState
     created_at: int
+    parent: int
+    depth: int
+    set_aside: int = 0
+    version_of: str | None = None
+    replaces: str | None = None
+    author_id: str | None = None
     ended_at: int | None = None
     usage: str = "{}"
     summary_covers: int = 0

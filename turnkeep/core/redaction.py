@@ -10,6 +10,9 @@ _ANY_COMMAND = frozenset({"kind", "id", "chat"})
 _BY_KIND = {
     "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer"},
     "retry": _ACTOR | {"turn", "turn_id", "if_busy"},
+    "regenerate": _ACTOR | {"turn", "turn_id", "if_busy"},
+    "edit": _ACTOR | {"turn", "turn_id", "if_busy"},
+    "switch": _ACTOR | {"turn"},
     "stop": _ACTOR | {"turn"},
     "share": _ACTOR,
     "unshare": _ACTOR,

@@ -13,19 +13,24 @@ A chat runs one turn at a time, its *current* turn. Later turns wait in its queu
 An ended turn never changes state again: a retry is a new turn. Turns run in the order of their numbers.
 The chat's own `state` is that of its current turn or, when idle, of the last one that ran.
 
+The turns form a tree, of which one path is the chat (see `versions`). Every new turn joins that path at its head, and
+so does a new *version* of an earlier turn. Only as it begins does it take that turn's place: `BeginVersion` sets aside
+what is between them, and the turns that are queued follow it. A switch chooses another path while the chat is idle.
+
 A running turn is worked on by *attempts*. Each takes a new `epoch` of the chat, and may write only while that is
 still the chat's epoch. So every transition that must silence an attempt raises the epoch. Each resumption after a
 wait raises the `round`, which is how the workflow knows to start the turn's activity again.
 
 The caller loads the state, with the parts that `needs` names, and calls `decide`. That raises a refusal, or returns
 the new state and the writes. It does no I/O, reads no clock and leaves its arguments unchanged. Whenever a transition
-leaves the chat idle with a queue, the caller looks up the first queued turn and sends `BeginQueued`. It then commits
-the writes together with whatever differs in the chat's row. Content is plain text here, and is sealed on commit.
+leaves the chat idle with a queue, the caller looks up the first queued turn and sends `BeginQueued`, and whenever
+`version_to_begin` names a turn, `BeginVersion`. It then commits the writes together with whatever differs in the chat's
+row. Content is plain text here, and is sealed on commit.
 """
 
 import uuid
 from copy import copy
-from typing import Any, Literal, TypeVar, assert_never
+from typing import Any, Literal, TypeVar, assert_never, cast
 
 from msgspec.structs import replace
 
@@ -35,7 +40,10 @@ from turnkeep.core.carrying import PART_BYTES, carry
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import (
     Decide,
+    Edit,
     Mark,
+    NewTurn,
+    Regenerate,
     RemovePin,
     Rename,
     Retry,
@@ -43,6 +51,7 @@ from turnkeep.core.commands import (
     SendTurn,
     Share,
     Stop,
+    Switch,
     Unshare,
     checked,
     link_grantee,
@@ -53,6 +62,8 @@ from turnkeep.core.journal import Reply, WaitKind
 from turnkeep.core.records import PinRow, RequestRow, TurnRow, as_json, plain, usage_of
 from turnkeep.core.refusals import (
     AlreadyDecided,
+    Busy,
+    Forbidden,
     Invalid,
     NoContentPermission,
     NotFound,
@@ -69,6 +80,8 @@ from turnkeep.core.transitions import (
     Audit,
     BeginAttempt,
     BeginQueued,
+    BeginVersion,
+    ChoosePath,
     CloseRequests,
     Delete,
     End,
@@ -92,6 +105,7 @@ from turnkeep.core.transitions import (
     Write,
 )
 from turnkeep.core.usage import Usage
+from turnkeep.core.versions import PathChange
 
 EXPIRED = Failure("expired", "The message expired before it could be answered.")
 
@@ -107,14 +121,20 @@ def decide(state: LoadedChat, given: Input) -> Transition:
 def needs(state: LoadedChat, given: Input) -> list[Part]:
     """The parts of the state that must be loaded before `decide` is given this input."""
     command = given.command if isinstance(given, Received) else None
-    interrupts = isinstance(command, SendTurn | Retry) and command.if_busy == "interrupt"
+    interrupts = isinstance(command, NewTurn) and command.if_busy == "interrupt"
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
     wanted: dict[Part, object] = {
         "output": state.current and (interrupts or stops or isinstance(given, Fail)),
         "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend),
-        "pins": isinstance(command, RemovePin | Retry) or (isinstance(command, SendTurn) and pin_in(command.text)),
+        "pins": isinstance(command, RemovePin | Retry | Regenerate)
+        or (isinstance(command, SendTurn | Edit) and pin_in(command.text)),
     }
     return [part for part, is_wanted in wanted.items() if is_wanted]
+
+
+def version_to_begin(state: LoadedChat) -> str | None:
+    """If the current turn has yet to take the place of another: that turn's ID."""
+    return state.current.replaces if state.current and not state.current.version_of else None
 
 
 def has_expired(state: LoadedChat) -> bool:
@@ -167,6 +187,8 @@ class _Machine:
                 return self._hand_over(given)
             case BeginQueued():
                 self._begin_queued(given.message)
+            case BeginVersion():
+                self._begin_version(given.change)
             case BeginAttempt():
                 self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, self.chat.attempts + 1
             case Summarized():
@@ -197,6 +219,10 @@ class _Machine:
                 return self._send(command, context, found, received.catalog)
             case Retry():
                 return self._retry(command, context, found, received.catalog)
+            case Regenerate() | Edit():
+                return self._add_version(command, context, found, received.catalog)
+            case Switch():
+                return self._switch(command, context, found)
             case Stop():
                 return self._stop(command, context, found)
             case Decide():
@@ -275,6 +301,8 @@ class _Machine:
         if found.earlier_use:
             refuse(admission.unless_repeat(again, found.earlier_use, in_chat=chat.id))
             return turn_id
+        if failed.set_aside:  # its finished steps answered another conversation
+            raise Invalid("That turn is in a version that was set aside. Switch to it first, or regenerate it.")
         refuse(self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog))
         chain = {
             "retry_of": failed.retry_of or failed.id,
@@ -319,6 +347,9 @@ class _Machine:
         turn = self._add_turn(sent, context, catalog, **fields)
         if fact:
             self.writes.append(Insert(PinRow(self.chat.id, turn.number, turn.created_at, fact)))
+        self._mark_read(context)
+
+    def _mark_read(self, context: AccessContext) -> None:
         if context.caller.is_person and self.chat.owner_id and not self.chat.trigger:
             self.writes.append(SetMark(context.caller.id, "read"))
 
@@ -336,10 +367,13 @@ class _Machine:
             sender_is_person=caller.is_person,
             state="queued" if self.current else "running",
             created_at=max(self.now, chat.last_turn_at),
+            parent=chat.head,
+            depth=chat.depth + 1,
             message=sent.text,
             **fields,
         )
-        chat.turns, chat.latest_turn, chat.last_turn_at = turn.number, turn.id, turn.created_at
+        chat.turns, chat.last_turn_at = turn.number, turn.created_at
+        self._set_head(turn)
         if self.retention.title(chat) is None:
             self._set_title(titles.opening_words(sent.text), "opening", turn.created_at)
         if self.current:
@@ -351,12 +385,95 @@ class _Machine:
         return turn
 
     def _overtake_queue(self, turn: TurnRow) -> None:
-        """An interrupt takes the first queued turn's number, and each queued turn takes the next one's."""
+        """An interrupt takes the first queued turn's place, and each queued turn takes the next one's."""
         for queued in reversed(self.queue):
-            self.writes.append(MoveTurn(queued.number, to=turn.number))
+            self.writes.append(MoveTurn(queued.number, turn.number, turn.parent, turn.depth))
             queued.number, turn.number = turn.number, queued.number
+            queued.parent, turn.parent = turn.parent, queued.parent
+            queued.depth, turn.depth = turn.depth, queued.depth
         if self.queue:
             self.chat.latest_turn = self.queue[-1].id
+
+    def _set_head(self, turn: TurnRow) -> None:
+        self.chat.head, self.chat.depth, self.chat.latest_turn = turn.number, turn.depth, turn.id
+
+    # Versions
+
+    def _add_version(self, asked: Regenerate | Edit, context: AccessContext, found: Lookups, catalog: Catalog) -> str:
+        chat, original, turn_id = self.chat, found.turn, asked.turn_id or asked.id
+        if original is None:
+            raise no_such_turn()
+        context.require(access.CONTINUE)  # before the text can shape a refusal
+        author_id = original.author_id or original.sender_id
+        if isinstance(asked, Edit) and author_id != context.caller.id:
+            raise Forbidden("Only whoever wrote a message can edit it. Send a new one, or fork.")
+        again = SendTurn(
+            id=turn_id,
+            chat=chat.id,
+            actor=asked.actor,
+            text=asked.text if isinstance(asked, Edit) else plain(original.message, "message"),
+            agent=original.agent,
+            if_busy=asked.if_busy,
+        )
+        if found.earlier_use:
+            # Regenerating "the latest turn", when it is sent again, names the turn that it made.
+            names_itself = isinstance(asked, Regenerate) and original.id == turn_id and original.replaces
+            replaces = original.replaces if names_itself else original.id
+            refuse(admission.unless_repeat(again, found.earlier_use, in_chat=chat.id, replaces=replaces))
+            return turn_id
+        refuse(
+            self._pin_refusal(again, found.pins), *admission.objections(again, self._thread(original.agent), catalog)
+        )
+        if self.current and original.number > self.current.number:  # an interrupt would run before it
+            raise Busy(
+                "That turn is in the queue, behind one that still runs. Stop it and send a new message, or wait."
+            )
+        self._add_callers_turn(again, context, catalog, opens=False, replaces=original.id, author_id=author_id)
+        return turn_id
+
+    def _begin_version(self, change: PathChange) -> None:
+        turn, original = _loaded(self.current), copy(change.turn)
+        deeper_by = original.depth - turn.depth
+        self._choose(change, before=turn.number, deeper_by=deeper_by)
+        for following in (turn, *self.queue):
+            following.depth += deeper_by
+        self.chat.depth += deeper_by
+        if not original.version_of:
+            self._update(original, version_of=original.id)
+        self._update(turn, parent=original.parent, version_of=original.version_of)
+        self._retitle(change.old_opening, change.new_opening or turn)
+
+    def _switch(self, switch: Switch, context: AccessContext, found: Lookups) -> str:
+        """Switching to a turn that is chosen changes nothing."""
+        if found.turn is None:
+            raise no_such_turn()
+        refuse(context.refusal(access.CONTINUE), self._refusal_for_a_job())
+        if change := found.switch:
+            if self.current:
+                raise Busy("A turn is still running or waiting. Wait for it or stop it, and then switch.")
+            chat, head = self.chat, change.turn
+            said = (head.answer, head.message)
+            chat.state, chat.agent, chat.preview = cast(Any, head.state), head.agent, None
+            self._note_activity(
+                next((each for each in said if isinstance(each, str) and each.strip()), ""), head.created_at
+            )
+            self._choose(change, before=chat.turns + 1)
+            self._set_head(head)
+            self._retitle(change.old_opening, change.new_opening)
+            self._mark_read(context)
+        return switch.turn
+
+    def _choose(self, change: PathChange, *, before: int, deeper_by: int = 0) -> None:
+        """Activity has just been noted, so its count is one that no turns were set aside with before."""
+        self.writes.append(ChoosePath(change.path, before, self.chat.activity_count, deeper_by))
+        self.chat.failed = max(0, self.chat.failed + change.more_failed)
+
+    def _retitle(self, old: TurnRow | None, new: TurnRow | None) -> None:
+        """Unless a person gave it, the title is of the first message, so it goes when that message does."""
+        if self.chat.title_source == "person" and self.retention.title(self.chat):
+            return
+        if old and new and isinstance(new.message, str) and new.message != old.message:
+            self._set_title(titles.opening_words(new.message), "opening", new.created_at)
 
     # A turn begins
 
@@ -489,7 +606,8 @@ class _Machine:
         if router_failed and following.number == chat.turns == turn.number + 1:
             self.queue.remove(following)
             self.writes.append(Delete("turn", following.number))
-            chat.turns, chat.latest_turn, chat.last_turn_at = turn.number, turn.id, turn.created_at
+            chat.turns, chat.last_turn_at = turn.number, turn.created_at
+            self._set_head(turn)
         else:
             self._end_queued(following, Ending("cancelled"))
 
@@ -543,7 +661,7 @@ class _Machine:
     def _take_generated_title(self, given: TitleGenerated) -> None:
         turn = self.current if self.current and self.current.id == given.turn.id else copy(given.turn)
         self._update(turn, usage=self._add_usage(turn, given.usage))
-        if given.title and self.chat.title_source == "opening":  # a rename stands
+        if given.title and self.chat.title_source == "opening" and not turn.set_aside:  # a rename stands
             self._set_title(given.title, "model", turn.created_at)
 
     def _set_title(self, title: str, source: Literal["opening", "model", "person"], at: int) -> None:
@@ -555,11 +673,13 @@ class _Machine:
         if preview := titles.preview(said):
             chat.preview, chat.preview_at = preview, said_at
 
-    def _kept_pins(self) -> list[PinRow]:
-        return [pin for pin in _loaded(self.before.pins) if self.retention.keeps(pin.created_at)]
+    def _kept_pins(self, pins: list[PinRow] | None = None) -> list[PinRow]:
+        """By default, of those on the chosen path."""
+        pins = _loaded(self.before.pins) if pins is None else pins
+        return [pin for pin in pins if self.retention.keeps(pin.created_at)]
 
-    def _pin_refusal(self, sent: SendTurn) -> Refused | None:
-        if (fact := _fact_pinned_by(sent)) and len({fact, *(pin.fact for pin in self._kept_pins())}) > limits.PINS:
+    def _pin_refusal(self, sent: SendTurn, pins: list[PinRow] | None = None) -> Refused | None:
+        if (fact := _fact_pinned_by(sent)) and len({fact, *(pin.fact for pin in self._kept_pins(pins))}) > limits.PINS:
             return TooLarge(f"A chat holds at most {limits.PINS} pins. Remove one first.")
         return None
 

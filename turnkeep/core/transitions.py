@@ -14,6 +14,7 @@ from turnkeep.core.journal import Wait
 from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.retention import Retention
 from turnkeep.core.usage import Usage
+from turnkeep.core.versions import Path, PathChange
 
 Part = Literal["requests", "pins", "output"]
 """The fields of `LoadedChat` that are loaded only for the inputs that need them."""
@@ -52,6 +53,10 @@ class Lookups(Struct, kw_only=True):
     grantee: MemberRow | None = None
     is_shared: bool = False
     """The chat is shared with that person, team or link already."""
+    pins: list[PinRow] | None = None
+    """For a new version that pins a fact: the pins of the turns that it would follow."""
+    switch: PathChange | None = None
+    """For a switch to a turn that is set aside."""
 
 
 class Received(Struct):
@@ -66,6 +71,10 @@ class Received(Struct):
 class BeginQueued(Struct):
     message: str | Failure
     """The message of the first queued turn, or why it may not run."""
+
+
+class BeginVersion(Struct):
+    change: PathChange
 
 
 class BeginAttempt(Struct):
@@ -111,7 +120,19 @@ class TitleGenerated(Struct):
     usage: Usage
 
 
-Input = Received | BeginQueued | BeginAttempt | Summarized | Pause | Suspend | HandOver | End | Fail | TitleGenerated
+Input = (
+    Received
+    | BeginQueued
+    | BeginVersion
+    | BeginAttempt
+    | Summarized
+    | Pause
+    | Suspend
+    | HandOver
+    | End
+    | Fail
+    | TitleGenerated
+)
 
 
 # Writes, beside that of the chat's own row
@@ -134,6 +155,19 @@ class Delete(Struct):
 class MoveTurn(Struct):
     number: int
     to: int
+    parent: int
+    depth: int
+
+
+class ChoosePath(Struct):
+    """The path takes the place of the chosen turns before a number."""
+
+    path: Path
+    before: int
+    set_aside: int
+    """What the turns that leave are given."""
+    deeper_by: int = 0
+    """Added to the depth of the turns from that number on, which stay chosen."""
 
 
 class CloseRequests(Struct):
@@ -157,7 +191,7 @@ class Audit(Struct):
     facts: dict[str, Any]
 
 
-Write = Insert | Update | Delete | MoveTurn | CloseRequests | SetShare | SetMark | Audit
+Write = Insert | Update | Delete | MoveTurn | ChoosePath | CloseRequests | SetShare | SetMark | Audit
 
 
 class Transition(Struct):

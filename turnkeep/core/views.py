@@ -37,6 +37,7 @@ class TurnFacts(Struct, frozen=True, kw_only=True):
     id: str
     chat_id: str
     number: int
+    """Its place in the order in which the chat's turns ran, in all versions."""
     agent: str
     sender: str
     state: TurnState
@@ -53,6 +54,12 @@ class TurnFacts(Struct, frozen=True, kw_only=True):
     """How many earlier turns this turn was given as a summary."""
     handed_over_to: str | None
     """The ID of the turn to which the router handed over."""
+    parent: int = 0
+    """The `number` of the turn that it follows, or 0."""
+    chosen: bool = True
+    """False while another version of it, or of an earlier turn, is the chat."""
+    versions: tuple[str, ...] = ()
+    """The IDs of its versions, oldest first. Its own is among them."""
 
 
 class TurnResult(TurnFacts, frozen=True, kw_only=True):
@@ -75,6 +82,7 @@ class ChatFacts(Struct, frozen=True, kw_only=True):
     owner: str | None
     state: ChatState
     turn_count: int
+    """On the chosen path."""
     turns_gone: int
     """How many of those have expired, or were copied from a chat that is now erased."""
     titled_at: datetime | None

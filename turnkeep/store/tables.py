@@ -82,6 +82,11 @@ def _optional(name: str, kind: type = str) -> Column[Any]:
     return Column(name, _TYPES[kind])
 
 
+def _count(name: str) -> Column[Any]:
+    """With a default, which a required column needs if a migration is to add it."""
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
 def _index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> Index:
     only = {} if where is None else {"sqlite_where": text(where), "postgresql_where": text(where)}
     return Index(name, *columns, unique=unique, **only)  # type: ignore[arg-type]
@@ -187,14 +192,16 @@ chats = _table(
     _required("version", int),  # every change raises it, and is committed only if it is still the one that was loaded
     _required("agent"),
     _required("state"),
-    _required("turns", int),
-    _required("latest_turn"),
+    _required("turns", int),  # the highest number that a turn has taken
+    _count("head"),  # the number of the last turn of the chosen path,
+    _count("depth"),  # that turn's depth,
+    _required("latest_turn"),  # and its ID
     _required("current", int),  # the number of the turn that runs or waits, or 0
     _required("round", int),  # how often that turn has resumed from a wait
     _required("epoch", int),  # only the attempt that holds it may write
     _required("attempts", int),
     _required("queued", int),
-    _required("failed", int),  # how many turns have
+    _required("failed", int),  # how many turns of the chosen path have
     _required("waits"),  # the kinds of its open requests
     _required("activity_at", int),
     _required("activity_count", int),
@@ -228,6 +235,12 @@ turns = _table(
     _required("opens", bool),  # it needs no content permission to run
     _required("state"),
     _required("created_at", int),
+    _count("parent"),  # the number of the turn that it follows, or 0
+    _count("depth"),  # its place on its path, from 1
+    _count("set_aside"),  # 0 on the chosen path: see `core/versions.py`
+    _optional("version_of"),  # if it has other versions: the ID of the first
+    _optional("replaces"),  # the ID of the turn that it regenerates or edits
+    _optional("author_id"),  # who wrote the message, if its sender only sent it again
     _optional("ended_at", int),
     _required("usage"),
     _required("summary_covers", int),
@@ -245,6 +258,8 @@ turns = _table(
     _sealed("answer", "turn/{number}/answer"),
     _sealed("reasoning", "turn/{number}/reasoning"),
     _index("turns_by_id", "chat_id", "id"),
+    _index("turns_by_path", "chat_id", "set_aside", "number"),
+    _index("turns_by_version", "chat_id", "version_of", where="version_of IS NOT NULL"),
     _index("turns_by_retry", "chat_id", "retry_of", where="retry_of IS NOT NULL"),
     _index("turns_by_age", "tenant_id", "created_at"),
     _index("turns_by_origin", "origin", where="origin IS NOT NULL"),

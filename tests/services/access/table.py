@@ -43,6 +43,9 @@ repeat_send      SEES    exists  exists  forbid  forbid  forbid  forbid  forbid 
 send             ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 fork             ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 retry            ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
+regenerate       ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
+edit             ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
+switch           ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 stop             ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 remove_pin       ok      ok      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 share            ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
@@ -81,6 +84,9 @@ repeat_send      content content content content content content content content
 send             content content content content content content content content content content 404
 fork             content content content content content content content content content content 404
 retry            content content content content content content content content content content 404
+regenerate       content content content content content content content content content content 404
+edit             content content content content content content content content content content 404
+switch           content content content content content content content content content content 404
 stop             ok      content content content content content content content content content 404
 remove_pin       content content content content content content content content content content 404
 share            content content content content content content content content content person  404
@@ -231,6 +237,17 @@ class World:
                 return await self._after(self._waiter, "Wait")
             case "retry":
                 return await self._after(self._chat, "fail badly")
+            case "regenerate":
+                return await self._after(self._chat, "Hello")
+            case "edit":
+                await self._after(self._chat, "Hello")
+                await self.tenant.put_person("owner", content=True)
+                turn = await (await self._chat.send("Hello")).settled()
+                await self.tenant.put_person("owner", content=self.permitted)
+                return replace(target, turn=turn.id)
+            case "switch":
+                target = await self._after(self._chat, "Hello")
+                await (await self._helper.chat(target.chat).regenerate(target.turn)).settled()
             case "remove_pin":
                 target = await self._after(self._chat, "pin: for a while")
                 return replace(target, pin=(await self._helper.chat(target.chat).pins())[-1].id)
@@ -269,7 +286,7 @@ class World:
         return {caller.column + suffix: word for caller, word in zip(rest + allowed, words, strict=True)}
 
 
-_USE_UP_THEIR_TARGET = ("send", "retry", "stop", "remove_pin", "decide", "grant", "event")
+_USE_UP_THEIR_TARGET = ("send", "retry", "switch", "stop", "remove_pin", "decide", "grant", "event")
 
 
 async def _cell(operation, drive, caller, target):

@@ -93,6 +93,8 @@ def _chat(key, owner, agent, seeded):
         version=2,
         agent=agent,
         turns=1,
+        head=1,
+        depth=1,
         latest_turn=seeded.id,
         activity_count=2,
         title=key.seal_text(seeded.title, "title"),
@@ -105,6 +107,8 @@ def _turn(key, owner, agent, seeded):
     return TurnRow(
         chat_id=seeded.id,
         number=1,
+        parent=0,
+        depth=1,
         id=seeded.id,
         tenant_id=owner.tenant_id,
         agent=agent,

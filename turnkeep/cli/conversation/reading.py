@@ -53,6 +53,9 @@ def _show_turn(out: Output, turn: "TurnResult") -> None:
     message = "(corrupt in storage)" if turn.corrupt else turn.message or ""
     retry = f" · retry of turn {turn.retry_of}" if turn.retry_of else ""
     out.quote(f"{turn.sender} · {readable(turn.created_at)} · turn {turn.id}{retry}", message, "bold cyan")
+    if others := [each for each in turn.versions if each != turn.id]:
+        place = f"Version {turn.versions.index(turn.id) + 1} of {len(turn.versions)}"
+        out.line(f"{place}. The others: {', '.join(others)}", "dim")
     state = "" if turn.state == "done" else f" · {turn.state}"
     code = f" ({turn.error_code})" if turn.error_code else ""
     summary = f" · given a summary of {turn.summary_covers} turns" if turn.summary_covers else ""

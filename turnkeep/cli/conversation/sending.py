@@ -105,6 +105,46 @@ async def retry(
 
 
 @command(commands, signal=True)
+async def regenerate(
+    call: Call,
+    chat: ChatId,
+    turn: Annotated[str | None, typer.Argument(help="By default, the latest turn.")] = None,
+    if_busy: WhenBusy = "refuse",
+    turn_id: TurnId = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Answer a turn's message afresh, as a new version that takes its place."""
+    version = await call.session.chat(chat).regenerate(turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    await _follow(call, version, wait, stream)
+
+
+@command(commands, signal=True)
+async def edit(
+    call: Call,
+    chat: ChatId,
+    turn: Annotated[str, typer.Argument(help="A turn that you sent.")],
+    message: Message = None,
+    if_busy: WhenBusy = "refuse",
+    turn_id: TurnId = None,
+    wait: Wait = True,
+    stream: Stream = None,
+) -> None:
+    """Send another message in place of your own, as a new version of that turn."""
+    handle = call.session.chat(chat)
+    version = await handle.edit(turn, values.text(message), turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    await _follow(call, version, wait, stream)
+
+
+@command(commands, signal=True)
+async def switch(
+    call: Call, chat: ChatId, turn: Annotated[str, typer.Argument(help="One of the versions that `get` lists.")]
+) -> None:
+    """Make that version, and what last followed it, the chat again."""
+    call.report(await call.session.chat(chat).switch(turn), "Switched.")
+
+
+@command(commands, signal=True)
 async def stop(
     call: Call,
     chat: ChatId,

@@ -75,6 +75,24 @@ class RetriedTurn(Sending):
     if_busy: Busy = "refuse"
 
 
+class RegeneratedTurn(Sending):
+    turn: str | None = None
+    """By default, the chat's latest turn."""
+    if_busy: Busy = "refuse"
+
+
+class EditedTurn(Sending):
+    turn: str
+    """A turn that you sent."""
+    message: str = Field(examples=["Where is order 44?"])
+    if_busy: Busy = "refuse"
+
+
+class ChosenTurn(Body):
+    turn: str
+    """One of a turn's `versions`."""
+
+
 class Admitted(Struct):
     id: str
     chat_id: str
@@ -106,6 +124,24 @@ async def fork_chat(chat: TheChat, body: ForkedTurn, key: Key = None) -> Admitte
 async def retry_turn(chat: TheChat, body: RetriedTurn | None = None, key: Key = None) -> Admitted:
     """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
     return _admitted(await chat.retry(**(body or RetriedTurn()).options(key)))
+
+
+@routes("POST", "/chats/{chat_id}/regenerate", 201)
+async def regenerate_turn(chat: TheChat, body: RegeneratedTurn | None = None, key: Key = None) -> Admitted:
+    """Answer a turn's message afresh, as a new version that takes its place. What followed it is set aside."""
+    return _admitted(await chat.regenerate(**(body or RegeneratedTurn()).options(key)))
+
+
+@routes("POST", "/chats/{chat_id}/edit", 201)
+async def edit_turn(chat: TheChat, body: EditedTurn, key: Key = None) -> Admitted:
+    """Send another message in place of your own, as a new version of that turn. What followed it is set aside."""
+    return _admitted(await chat.edit(**body.options(key)))
+
+
+@routes("POST", "/chats/{chat_id}/switch")
+async def switch_version(chat: TheChat, body: ChosenTurn) -> None:
+    """Make that version, and what last followed it, the chat again."""
+    await chat.switch(body.turn)
 
 
 @routes("POST", "/chats/{chat_id}/stop")

@@ -10,13 +10,13 @@ from turnkeep.core import access, state_machine, transitions
 from turnkeep.core.endings import Failure
 from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow, plain
 from turnkeep.core.refusals import Corrupt, Refused
-from turnkeep.core.transitions import BeginQueued, Fail, Input, LoadedChat, Part, Write
+from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LoadedChat, Part, Write
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
 from turnkeep.services.chats import pins
 from turnkeep.services.lists import marks, outbox
-from turnkeep.services.turns import lookup, requests, stream
+from turnkeep.services.turns import lookup, paths, requests, stream
 from turnkeep.store import content, tables
 from turnkeep.store.content import ChatContent
 from turnkeep.store.paging import Query
@@ -66,6 +66,8 @@ class ChatChange:
         self.content = ChatContent(tx, self._stored.id, retention)
         self.state = LoadedChat(now=tx.now, chat=self._stored, retention=retention)
         self.writes: list[Write] = []
+        self._committed = 0
+        """How many of the writes have been."""
         if current := TURN.maybe(row):
             self.state.current = content.opened(self.content.key, turns, current)
         if self._stored.queued:
@@ -83,13 +85,18 @@ class ChatChange:
         """Returns the ID of the turn that the input was about. If it is refused, the change is as it was."""
         for part in state_machine.needs(self.state, given):
             self._load(part)
+        turn_id = self._decide(given)
+        while self.state.queue and not self.state.current:
+            self._decide(BeginQueued(self._message_of(self.state.queue[0])))
+        if original_id := state_machine.version_to_begin(self.state):
+            self.commit()  # in the same transaction, so that the path is found among the turns as they now stand
+            self._decide(BeginVersion(paths.for_version(self._tx, self.chat, original_id)))
+        return turn_id
+
+    def _decide(self, given: Input) -> str | None:
         transition = state_machine.decide(self.state, given)
         self.state = transition.state
         self.writes += transition.writes
-        while self.state.queue and not self.state.current:
-            following = state_machine.decide(self.state, BeginQueued(self._message_of(self.state.queue[0])))
-            self.state = following.state
-            self.writes += following.writes
         return transition.turn_id
 
     def end_expired_turn(self) -> None:
@@ -112,6 +119,8 @@ class ChatChange:
         try:
             if not queued.opens:
                 load_access(self._tx, queued.sender_in(self.tenant), self.chat.id).require(access.CONTINUE)
+            if queued.replaces and not lookup.find(self.content, queued.replaces):
+                return state_machine.EXPIRED
             turn = lookup.find(self.content, queued.id, with_content=True)
             return plain(turn.message, "message") if turn else state_machine.EXPIRED
         except (Refused, Corrupt) as why:
@@ -121,8 +130,8 @@ class ChatChange:
 
     def commit(self) -> Snapshot:
         """Defer the writes. The chat's own comes first: it locks the chat, and aborts them all if that has changed."""
-        self.state.chat = self._stored = save(self._tx, self._stored, self.chat, has_other_writes=bool(self.writes))
-        writes, self.writes = self.writes, []
+        writes, self._committed = self.writes[self._committed :], len(self.writes)
+        self.state.chat = self._stored = save(self._tx, self._stored, self.chat, has_other_writes=bool(writes))
         for write in writes:
             self._write(write)
         return self.snapshot
@@ -141,11 +150,14 @@ class ChatChange:
                 tx.update(table, content.sealed_values(key, table, changes, **where), **where)
             case transitions.Delete(what, number):
                 tx.delete(_DELETED[what], chat_id=chat.id, number=number)
-            case transitions.MoveTurn(number, to):
+            case transitions.MoveTurn(number, to, parent, depth):
                 for table in content.lasting("turn"):
                     for moved in tx.all(select(table).filter_by(chat_id=chat.id, number=number)):
                         content.insert_copy(tx, table, moved._asdict(), number=to)
                     tx.delete(table, chat_id=chat.id, number=number)
+                tx.update(turns, {"parent": parent, "depth": depth}, chat_id=chat.id, number=to)
+            case transitions.ChoosePath():
+                paths.choose(tx, chat.id, write)
             case transitions.CloseRequests(number):
                 tx.update(tables.requests, {"state": "closed"}, chat_id=chat.id, number=number, state="open")
             case transitions.SetShare(grantee_id, is_shared):

@@ -5,7 +5,7 @@ from typing import assert_never
 import msgspec
 from sqlalchemy import bindparam, select
 
-from turnkeep.core import commands
+from turnkeep.core import commands, versions
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Actor, AnyCommand, ChatCommand, Outcome, checked, link_grantee
@@ -15,10 +15,10 @@ from turnkeep.core.transitions import Lookups, Received
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import members
 from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat
-from turnkeep.services.chats import changing, sharing
+from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.privacy import subjects
-from turnkeep.services.turns import lookup, requests
+from turnkeep.services.turns import lookup, paths, requests
 from turnkeep.store import tables
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
 from turnkeep.store.wakeups import outcome_topic
@@ -66,7 +66,7 @@ def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[O
 
 
 def _new_turn_id(command: AnyCommand) -> str:
-    return (command.turn_id or command.id) if isinstance(command, commands.SendTurn | commands.Retry) else ""
+    return (command.turn_id or command.id) if isinstance(command, commands.NewTurn) else ""
 
 
 def _apply(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessContext, catalog: Catalog) -> Outcome:
@@ -91,6 +91,15 @@ def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessCon
                 found.fork_source = load_access(tx, command.actor, chat.forked_from)
         case commands.Retry():
             found.turn = lookup.find(change.content, command.turn, with_content=True)
+        case commands.Regenerate() | commands.Edit():
+            found.turn = turn = lookup.find(change.content, command.turn, with_content=True)
+            text = command.text if isinstance(command, commands.Edit) else turn and turn.message
+            if turn and isinstance(text, str) and commands.pin_in(text):
+                found.pins = pins.of_any_age(tx, chat.id, versions.path_before(paths.StoredTree(tx, chat.id), turn))
+        case commands.Switch():
+            found.turn = lookup.find(change.content, command.turn)
+            if found.turn and found.turn.set_aside:
+                found.switch = paths.for_switch(tx, chat, found.turn)
         case commands.Stop():
             if command.turn or not chat.current:
                 found.turn = lookup.find(change.content, command.turn or chat.latest_turn, with_content=True)

@@ -9,9 +9,10 @@ from turnkeep.core.limits import MIB
 from turnkeep.core.records import ChatRow
 from turnkeep.core.refusals import no_such_chat
 from turnkeep.core.stream import ENDED
+from turnkeep.core.versions import Path
 from turnkeep.services.access.context import load_chat
 from turnkeep.services.chats import changing
-from turnkeep.services.turns import history
+from turnkeep.services.turns import history, paths
 from turnkeep.store.content import ChatContent, insert_copy, kept, sealed_columns
 from turnkeep.store.tables import OF_CHATS, turns
 from turnkeep.store.transaction import Row, Tx
@@ -51,24 +52,25 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
     fork, original = locked.chat, ChatContent(tx, source.chat.id, source.retention)
     if fork.status != "reserved" or fork.turns == fork.fork_after:
         return False
-    batch, through = _next_batch(original, fork)
+    path = paths.through(tx, source.chat.id, fork.fork_after)  # for each batch: the source may switch between two
+    batch, through = _next_batch(original, fork, path)
     for table in _FORKED:
         is_always = OF_CHATS[table].forked == "always"
         numbers = [turn.number for turn in batch if is_always or turn.state == "failed" or turn.retry_of]
         for row in original.all(kept(table).where(table.c.number.in_(numbers))) if numbers else ():
-            origin = {"origin": row.origin or row.chat_id} if table is turns else {}
+            origin = {"origin": row.origin or row.chat_id, "set_aside": 0} if table is turns else {}
             insert_copy(tx, table, row._asdict(), chat_id=fork.id, **origin)
-    if through == fork.fork_after and (summary := history.summary_before(original, through + 1)):
+    if through == fork.fork_after and (summary := history.summary_before(original, through + 1, path)):
         history.put_summary(tx, fork.id, summary)
     failed = fork.failed + sum(turn.state == "failed" for turn in batch)
     changing.save(tx, fork, replace(fork, turns=through, failed=failed))
     return through < fork.fork_after
 
 
-def _next_batch(original: ChatContent, fork: ChatRow) -> tuple[list[Row], int]:
+def _next_batch(original: ChatContent, fork: ChatRow, path: Path) -> tuple[list[Row], int]:
     """The turns to copy now, and the number up to which the copy is then complete."""
     batch, room = [], _BATCH_BYTES
-    for turn in original.all(_NEXT_TURNS, after=fork.turns, through=fork.fork_after):
+    for turn in original.all(_NEXT_TURNS.where(paths.is_on(path)), after=fork.turns, through=fork.fork_after):
         batch.append(turn)
         if (room := room - turn.size) < 0 or len(batch) == _BATCH_ROWS:
             return batch, turn.number

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, func
 
-from turnkeep.core import access, decisions
+from turnkeep.core import access, cursors, decisions
 from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
@@ -18,7 +18,7 @@ from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadN
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
 from turnkeep.services.chats import pins
-from turnkeep.services.turns import lookup, stream
+from turnkeep.services.turns import lookup, paths, stream
 from turnkeep.store import paging, tables
 from turnkeep.store.content import kept, text_or_none
 from turnkeep.store.paging import Query
@@ -40,8 +40,8 @@ _ABILITIES = {
     "mark": access.MARK,
 }
 
-_FIRST_KEPT = kept(turns, turns.c.number).order_by(turns.c.number).limit(1)
-_COUNT_KEPT = kept(turns, func.count().label("kept"))
+_FIRST_KEPT = kept(turns, turns.c.depth).where(paths.IS_CHOSEN).order_by(turns.c.number).limit(1)
+_COUNT_KEPT = kept(turns, func.count().label("kept")).where(paths.IS_CHOSEN)
 # A turn is found by its ID each time, because an interrupt moves queued turns to later numbers.
 _AND_TURN = ACCESS_QUERY.outerjoin(turns, (turns.c.chat_id == chats.c.id) & (turns.c.id == bindparam("turn")))
 _CONTENT_ONCE_ENDED = Fields(TurnRow, turns, content=turns.c.ended_at.is_not(None))
@@ -102,7 +102,7 @@ def _turns_kept(tx: Tx, context: AccessContext) -> int:
     if chat.forked_from:
         return int(content.all(_COUNT_KEPT)[0].kept)
     first = content.one(_FIRST_KEPT)
-    return chat.turns + 1 - int(first.number) if first else 0
+    return chat.depth + 1 - int(first.depth) if first else 0
 
 
 def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
@@ -118,8 +118,8 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
         agent=chat.agent,
         owner=chat.owner,
         state=state_for(context.caller, chat.state, chat.waits),
-        turn_count=chat.turns,
-        turns_gone=chat.turns - _turns_kept(tx, context),
+        turn_count=chat.depth,
+        turns_gone=chat.depth - _turns_kept(tx, context),
         titled_at=moment(chat.title_at) if context.retention.title(chat) else None,
         queued=chat.queued,
         latest_turn=chat.latest_turn,
@@ -140,8 +140,8 @@ def facts(tx: Tx, reader: Reader) -> ChatFacts:
 
 @runs_on_loop
 def turn_facts(tx: Tx, reader: Reader, turn_id: str, rule: access.Rule = access.FACTS) -> TurnFacts:
-    _, [row] = reader.require_turn(tx, _WITH_FACTS, turn_id, rule)
-    return lookup.facts(TURN_FACTS.of(row))
+    context, [row] = reader.require_turn(tx, _WITH_FACTS, turn_id, rule)
+    return lookup.facts(content_of(tx, context), TURN_FACTS.of(row))
 
 
 def locate(tx: Tx, actor: Actor, turn_id: str) -> str:
@@ -151,19 +151,23 @@ def locate(tx: Tx, actor: Actor, turn_id: str) -> str:
     raise no_such_turn()
 
 
-def page(tx: Tx, reader: Reader, limit: int, cursor: str | None) -> ChatPage:
+def page(tx: Tx, reader: Reader, limit: int, cursor: str | None, through: int | None = None) -> ChatPage:
+    """The end of the chosen path, or of the path `through` a turn. A cursor keeps to its path after a switch."""
     context = reader.require(tx)
     chat, content = context.chat, content_of(tx, context)
-    newest = paging.page(content, kept(turns, *TURN.columns), [turns.c.number], limit, cursor, TURN.of, descending=True)
+    last = cursors.decode(cursor, cursors.Whole) or through
+    path = paths.through(tx, chat.id, last) if last else None
+    on_path = kept(turns, *TURN.columns).where(paths.is_on(path))
+    newest = paging.page(content, on_path, [turns.c.number], limit, cursor, TURN.of, descending=True)
     title = text_or_none(content.key, chats.c.title, context.retention.title(chat))
     return ChatPage(
         **asdict(_facts(tx, context)),
         title=title,
         title_by_model=title is not None and chat.title_source == "model",
         data_subject=text_or_none(content.key, chats.c.subject, chat.subject),
-        turns=[lookup.result(content.key, turn, context.caller) for turn in reversed(newest.rows)],
+        turns=lookup.results(content, newest.rows[::-1], context.caller),
         cursor=newest.cursor,
-        pins=pins.of_chat(content),
+        pins=pins.of_chat(content, path if through else None),
         reads=[] if context.refusal(access.SEE_READS) else _notices(tx, context, _NOTICES, None).rows,
     )
 
@@ -190,7 +194,7 @@ def result(tx: Tx, reader: Reader, turn_id: str) -> TurnResult | None:
     """The turn, once it has ended."""
     context, [row] = reader.require_turn(tx, _WITH_RESULT, turn_id)
     turn = _CONTENT_ONCE_ENDED.of(row)
-    return lookup.result(tx.key(turn.chat_id), turn, context.caller) if turn.state in ENDED else None
+    return lookup.results(content_of(tx, context), [turn], context.caller)[0] if turn.state in ENDED else None
 
 
 @runs_on_loop

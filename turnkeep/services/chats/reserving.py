@@ -24,7 +24,7 @@ from turnkeep.core.stream import ENDED
 from turnkeep.services.access import audit, tenants
 from turnkeep.services.access.context import content_of, load_access
 from turnkeep.services.privacy import subjects
-from turnkeep.services.turns import lookup
+from turnkeep.services.turns import lookup, paths
 from turnkeep.store import content
 from turnkeep.store.rows import TURN_FACTS
 from turnkeep.store.tables import chats, commands, turns
@@ -32,7 +32,10 @@ from turnkeep.store.transaction import Tx, runs_on_loop
 
 _OPENED_BY = select(chats.c.id).where(chats.c.tenant_id == bindparam("tenant"), chats.c.opening == bindparam("opening"))
 _LATEST_ENDED = (
-    content.kept(turns, *TURN_FACTS.columns).where(turns.c.state.in_(ENDED)).order_by(turns.c.number.desc()).limit(1)
+    content.kept(turns, *TURN_FACTS.columns)
+    .where(paths.IS_CHOSEN, turns.c.state.in_(ENDED))
+    .order_by(turns.c.number.desc())
+    .limit(1)
 )
 
 
@@ -76,7 +79,7 @@ def reserve(tx: Tx, turn: SendTurn) -> SendTurn:
     chat.owner = context.caller.name if context.caller.is_person else None  # so that erasing an owner finds it
     if source and after:
         chat.forked_from, chat.fork_after = source.chat.id, after.number
-        chat.agent, chat.latest_turn = after.agent, after.id
+        chat.agent, chat.head, chat.depth, chat.latest_turn = after.agent, after.number, after.depth, after.id
     in_thread = context.thread and not (turn.fork or turn.trigger)
     # The same start finds this reservation again. One that differs in subject or fork point, after a refusal, must not.
     fixed = f"turn\n{turn_id}\n{chat.subject_id}\n{chat.forked_from}\n{chat.fork_after}"

@@ -17,6 +17,7 @@ from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import is_held, load_access, lock_chat
 from turnkeep.services.privacy import holds, purging, subjects
+from turnkeep.services.turns import paths
 from turnkeep.store import content, paging, tables
 from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
 from turnkeep.store.transaction import Row, Tx
@@ -127,6 +128,7 @@ def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retrie
         numbers, retries = (
             tx.scalars(select(turns.c.number).where(turns.c.chat_id == fork_id, which)) for which in (copied, retried)
         )
+        paths.close_gaps(tx, fork_id, numbers)
         for table in content.lasting("turn"):
             gone = numbers + (retries if tables.OF_CHATS[table].forked == "for_retry" else [])
             tx.defer_each(

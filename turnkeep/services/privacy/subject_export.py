@@ -92,7 +92,7 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
     """A row as its record shows it. Unless its table has a form here, that is every column, opened."""
     values = {column.name: getattr(row, column.name) for column in table.c}
     if table is tables.turns:
-        turn = lookup.result(content.key, TurnRow(**values), caller)
+        [turn] = lookup.results(content, [TurnRow(**values)], caller)
         if turn.answer is None:  # what a running or failed turn has streamed is held too
             with suppress(Corrupt):
                 turn = replace(turn, answer=text_of(stream.events(content.tx, row.chat_id, row.number)) or None)

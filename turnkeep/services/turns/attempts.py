@@ -73,7 +73,7 @@ class Claim(Struct, kw_only=True):
     @property
     def earlier(self) -> int:
         """How many turns before this one could be carried, were there no limit."""
-        return self.turn.number - 1 - self.chat.failed
+        return self.turn.depth - 1 - self.chat.failed
 
 
 class Progress(Struct):

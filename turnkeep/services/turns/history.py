@@ -7,7 +7,9 @@ from sqlalchemy import bindparam, case
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.core.carrying import Pair, carry
+from turnkeep.core.versions import Path
 from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Summary
+from turnkeep.services.turns import paths
 from turnkeep.store.content import ChatContent, kept, left_out_if_corrupt, seal, text_or_none, unseal
 from turnkeep.store.tables import summaries, turns
 from turnkeep.store.transaction import Row, Tx
@@ -17,16 +19,20 @@ _UNLESS_CUT = [case((turns.c.carried.is_(None), each)).label(each.name) for each
 _EARLIER = (
     kept(turns, turns.c.number, turns.c.created_at, turns.c.state, turns.c.finish, turns.c.carried, *_UNLESS_CUT)
     .where(turns.c.number < bindparam("before"), turns.c.number > bindparam("after"), turns.c.state != "failed")
+    .where(paths.IS_CHOSEN)
     .order_by(turns.c.number.desc())
     .limit(bindparam("rows"))
 )
 _SUMMARY = (
     kept(summaries).where(summaries.c.through < bindparam("before")).order_by(summaries.c.through.desc()).limit(1)
 )
+_CHOSEN_SUMMARY = _SUMMARY.where(paths.has_turn_on(None, summaries.c.through))
 
 
-def summary_before(chat: ChatContent, number: int) -> Summary | None:
-    row = chat.one(_SUMMARY, before=number)
+def summary_before(chat: ChatContent, number: int, path: Path | None = None) -> Summary | None:
+    """A summary is of one turn and its ancestors, so it serves every path through that turn."""
+    query = _SUMMARY.where(paths.has_turn_on(path, summaries.c.through)) if path else _CHOSEN_SUMMARY
+    row = chat.one(query, before=number)
     if row and (text := text_or_none(chat.key, summaries.c.summary, row.summary, through=row.through)):
         return Summary(text, row.through, row.covers, row.oldest_at)
     return None

@@ -1,9 +1,10 @@
 """Finding a turn, and showing it to a caller."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
-from turnkeep.codecs.envelope import Key
 from turnkeep.core.access import Caller
 from turnkeep.core.admission import EarlierUse
 from turnkeep.core.commands import Actor
@@ -18,6 +19,9 @@ from turnkeep.store.transaction import Tx
 
 _FACTS = kept(turns, *TURN_FACTS.columns).where(turns.c.id == bindparam("id"))
 _WITH_CONTENT = kept(turns, *TURN.columns).where(turns.c.id == bindparam("id"))
+_VERSIONS = kept(turns, turns.c.id, turns.c.version_of, turns.c.number).where(
+    turns.c.version_of.in_(bindparam("firsts", expanding=True))
+)
 _CHAT_OF = select(turn_ids.c.chat_id).where(
     turn_ids.c.tenant_id == bindparam("tenant"), turn_ids.c.id == bindparam("id")
 )
@@ -45,7 +49,25 @@ def earlier_use(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> EarlierUse:
     return EarlierUse(home, find(content, turn_id, with_content=True), subjects.name_of(tx, home.chat), fork_point)
 
 
-def facts(turn: TurnRow) -> TurnFacts:
+def facts(chat: ChatContent, turn: TurnRow) -> TurnFacts:
+    return _facts(turn, _versions_of(chat, [turn]))
+
+
+def results(chat: ChatContent, sealed: Sequence[TurnRow], caller: Caller) -> list[TurnResult]:
+    versions = _versions_of(chat, sealed)
+    return [_result(opened(chat.key, turns, turn), _facts(turn, versions), caller) for turn in sealed]
+
+
+def _versions_of(chat: ChatContent, some: Sequence[TurnRow]) -> dict[str | None, list[str]]:
+    """By the ID of the first version. For turns that have only one, this reads nothing."""
+    versions: dict[str | None, list[str]] = {}
+    if firsts := list({turn.version_of for turn in some if turn.version_of}):
+        for row in sorted(chat.all(_VERSIONS, firsts=firsts), key=lambda row: row.number):
+            versions.setdefault(row.version_of, []).append(row.id)
+    return versions
+
+
+def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
     return TurnFacts(
         id=turn.id,
         chat_id=turn.chat_id,
@@ -61,11 +83,14 @@ def facts(turn: TurnRow) -> TurnFacts:
         retry_of=turn.retry_of,
         summary_covers=turn.summary_covers,
         handed_over_to=turn.handed_over_to,
+        parent=turn.parent,
+        chosen=not turn.set_aside,
+        versions=tuple(versions.get(turn.version_of, [turn.id])),
     )
 
 
-def result(key: Key, sealed: TurnRow, caller: Caller) -> TurnResult:
-    turn, known = opened(key, turns, sealed), asdict(facts(sealed))
+def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller) -> TurnResult:
+    known = asdict(its_facts)
     texts = {field: getattr(turn, field) for field in ("message", "answer", "reasoning", "error", "error_detail")}
     if any(isinstance(text, bytes) for text in texts.values()):
         return TurnResult(**known, message=None, corrupt=True)

@@ -9,6 +9,25 @@ down_revision = "0001"
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
+def _count(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger(), nullable=False, server_default="0")
+
+
+def _make_each_chat_one_path(is_sqlite: bool) -> None:
+    with op.batch_alter_table("chats", recreate="always" if is_sqlite else "never") as chats:
+        for name in ("head", "depth"):
+            chats.add_column(_count(name), insert_before="latest_turn" if is_sqlite else None)
+    # A reserved fork has yet to copy some of the turns that its first will follow.
+    last = "CASE WHEN turns > fork_after THEN turns ELSE fork_after END"
+    op.execute(f"UPDATE chats SET head = {last}, depth = {last}")
+    # Erasing the source of a fork has left gaps, so a parent is the nearest turn that is still there.
+    earlier = "SELECT max(e.number) FROM turns e WHERE e.chat_id = turns.chat_id AND e.number < turns.number"
+    op.execute(f"UPDATE turns SET depth = number, parent = coalesce(({earlier}), number - 1)")
+    op.create_index("turns_by_path", "turns", ["chat_id", "set_aside", "number"])
+    some = sa.text("version_of IS NOT NULL")
+    op.create_index("turns_by_version", "turns", ["chat_id", "version_of"], sqlite_where=some, postgresql_where=some)
+
+
 def upgrade() -> None:
     # SQLite copies the table, so that the new facts come before its large columns.
     is_sqlite = op.get_bind().dialect.name == "sqlite"
@@ -16,11 +35,16 @@ def upgrade() -> None:
         for name in ("agent_usage", "finish", "error_code", "retry_of", "retry_chat_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         turns.add_column(sa.Column("error_detail", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
+        for name in ("parent", "depth", "set_aside"):
+            turns.add_column(_count(name), insert_before="ended_at" if is_sqlite else None)
+        for name in ("version_of", "replaces", "author_id"):
+            turns.add_column(sa.Column(name, TEXT), insert_before="ended_at" if is_sqlite else None)
     retries = sa.text("retry_of IS NOT NULL")
     op.create_index("turns_by_retry", "turns", ["chat_id", "retry_of"], sqlite_where=retries, postgresql_where=retries)
     op.execute("UPDATE turns SET finish = 'complete' WHERE state = 'done'")
     # Format 1 kept an exception's text as the error. It moves as it is, with its sealing context.
     op.execute("UPDATE turns SET error_code = 'agent_error', error_detail = error, error = NULL WHERE state = 'failed'")
+    _make_each_chat_one_path(is_sqlite)
 
     # Names are sealed, and a migration has no key. The first process that opens the database goes through these.
     op.create_table(
