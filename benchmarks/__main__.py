@@ -4,9 +4,9 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, flat, interfaces, race, wide
+from benchmarks import counts, files, flat, interfaces, race, wide
 
-PARTS = {"race": race, "flat": flat, "interfaces": interfaces, "wide": wide, "counts": counts}
+PARTS = {"race": race, "flat": flat, "interfaces": interfaces, "wide": wide, "counts": counts, "files": files}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")

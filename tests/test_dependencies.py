@@ -9,7 +9,9 @@ ROOT = Path(__file__).parent.parent
 
 def bounds():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [line for extra in ("postgres", "http", "dev-server") for line in project["optional-dependencies"][extra]]
+    extras = [
+        line for extra in ("postgres", "http", "s3", "dev-server") for line in project["optional-dependencies"][extra]
+    ]
     for requirement in map(Requirement, project["dependencies"] + extras):
         yield requirement.name, {bound.operator: Version(bound.version) for bound in requirement.specifier}
 

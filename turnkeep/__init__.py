@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.remote.adapter import Remote as Remote
     from turnkeep.agents.run import TurnContext as TurnContext
     from turnkeep.client.chats import Chats as Chats
+    from turnkeep.client.files import FileStream as FileStream
     from turnkeep.core.parts import File as File
     from turnkeep.core.refusals import *  # noqa: F403
     from turnkeep.core.usage import Budget as Budget
@@ -27,6 +28,7 @@ _HOMES = {
     "agents.run": "TurnContext",
     "client.chats": "Chats",
     "core.parts": "File",
+    "client.files": "FileStream",
     "core.refusals": "TurnkeepError Misconfigured Unavailable Corrupt Refused Invalid TooLarge NotFound NotAPerson "
     "NoContentPermission Forbidden ReasonRequired AlreadyExists NotATurn NoConversationInput OtherAgent OtherSubject "
     "NotLatest Busy AlreadyDecided OnHold",

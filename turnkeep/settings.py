@@ -20,6 +20,8 @@ class Settings:
     database_url: str = field(repr=False)
     root_key: str | RootKey = field(repr=False)
     """As in TURNKEEP_ROOT_KEY, or a key service."""
+    files_url: str | None = field(default=None, repr=False)
+    """An object store for files. Without one they are kept in the database."""
     task_queue: str = "turnkeep"
     temporal: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Temporal's own TEMPORAL_* variables."""
@@ -36,6 +38,7 @@ class Settings:
     def from_env(cls, **overrides: Any) -> "Settings":
         env = environment()
         found: dict[str, Any] = {
+            "files_url": env.get("TURNKEEP_FILES_URL"),
             "task_queue": env.get("TURNKEEP_TASK_QUEUE", "turnkeep"),
             "temporal": {name: value for name, value in env.items() if name.startswith("TEMPORAL_")},
             "vault": {name: value for name, value in env.items() if name.startswith("VAULT_")},

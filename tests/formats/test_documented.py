@@ -89,7 +89,14 @@ def test_each_column_opens_as_the_page_says(rows):
             plain = keys.open(row[column], context.format(**row), row.get(key))
             read = {"text": bytes.decode, "JSON": json.loads, "MessagePack": bytes}[holds]
             found.setdefault(f"{table}.{column}", []).append(read(plain))
-    not_in_format_1 = {"turns.carried", "turns.error"}  # the first takes 32 KiB
+    not_in_format_1 = {
+        "turns.carried",
+        "turns.error",
+        "turns.files",
+        "files.details",
+        "uploads.details",
+        "pieces.sealed",
+    }  # the first takes 32 KiB
     assert {f"{table}.{column}" for table, column, *_ in COLUMNS} - found.keys() <= not_in_format_1
     assert "Grüße, 世界 👋\nand a NUL: \0." in found["turns.message"]
     assert (found["audit.reason"], found["holds.subject"]) == (["Ticket 12"], ["customer-7"])

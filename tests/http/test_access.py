@@ -26,6 +26,8 @@ ROUTES = {
     "result": ("GET", "/chats/{chat}/turns/{turn}/result", None),
     "log": ("GET", "/chats/{chat}/log", None),
     "export": ("GET", "/chats/{chat}/export", None),
+    "file": ("GET", "/chats/{chat}/files/{file}", None),
+    "upload": ("POST", "/files", lambda at: "Hello"),
     "pins": ("GET", "/chats/{chat}/pins", None),
     "notices": ("GET", "/chats/{chat}/reads", None),
     "shares": ("GET", "/chats/{chat}/shares", None),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnkeep.activities import side_requests
+from turnkeep.activities.files import TurnFiles
 from turnkeep.activities.recorder import StoreRecorder, persistently
 from turnkeep.agents import format_1
 from turnkeep.agents.answer import Answer, Draft
@@ -57,6 +58,7 @@ class Attempt:
         self._journal = Journal(kind, claim.steps, claim.decisions, recorder.journal)
         format_1.upgrade(self._journal, claim.decisions)
         self._accepted_message: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._files = TurnFiles(shared.store, claim)
         self._chat = claim.chat.id, claim.turn.agent, claim.message
         chosen = shared.fitting.window(*self._chat, agent.history, self._window)
         self._run = self._new_run(chosen, Draft(text_of(claim.events), reasoning_of(claim.events)))
@@ -82,7 +84,8 @@ class Attempt:
             origin=claim.origin,
             message=claim.message,
             input=claim.message,
-            files=Files({}),
+            message_files=self._files.of_message,
+            files=Files(self._files.loaded),
             history=self._agent.history,
             window=chosen,
             memory=Memory(),
@@ -158,6 +161,8 @@ class Attempt:
         while True:
             run = self._run
             run.input = given
+            if unloaded := await self._files.load(run.window):
+                return Ending("failed", usage=run.usage, failure=unloaded)
             outcome = await attempt(agent.adapter, run, errors.append)
             failure = outcome.failure if isinstance(outcome, Ending) else None
             if not (
@@ -173,6 +178,8 @@ class Attempt:
                 "Turn %d of chat %s failed: %s (%s)", self._claim.turn.number, run.context.chat_id, kind, failure.code
             )
             self._shared.on_error(run.context, errors[-1])
+        elif isinstance(outcome, Ending) and (unsaved := await self._files.save(outcome)):
+            return Ending("failed", usage=run.usage, failure=unsaved)
         return outcome
 
     async def _summarize(self) -> None:
@@ -184,6 +191,8 @@ class Attempt:
     async def _store_outcome(self, outcome: Outcome) -> Snapshot | Paused:
         if isinstance(outcome, Waiting):
             self._recorder.emit(Event("waiting"))
+        elif isinstance(outcome, Ending) and outcome.state == "done":
+            self._recorder.announce_files()
         progress, store, claim, usage = await self._recorder.close(), self._store, self._claim, self._run.usage
         if self._recorder.broken.done():
             raise self._recorder.broken.result()

@@ -34,11 +34,24 @@ class StoreRecorder:
         self._pending, self._offset = Progress(), len(claim.events)
         self._writing: asyncio.Task[None] | None = None
         self._closed = False
+        self._file_events: list[Event] = []
         self.has_spoken = asyncio.Event()
         self.broken: asyncio.Future[Exception] = self._loop.create_future()
         """Set when a write fails. The agent is never handed the error, since it might swallow it."""
 
     def emit(self, event: Event) -> None:
+        if event.type == "file":
+            self._file_events.append(event)
+        else:
+            self._add(event)
+
+    def announce_files(self) -> None:
+        """Call it just before `close`: their events are then stored with the turn's end, when they can be fetched."""
+        self._closed = True
+        for event in self._file_events:
+            self._add(event)
+
+    def _add(self, event: Event) -> None:
         events = self._pending.events
         if event.text and events and events[-1].type == event.type:
             events[-1].text += event.text

@@ -85,6 +85,7 @@ def register(
         input_schema=None if input_schema is None else dict(input_schema),
         flow=flow,
         router=router,
+        takes_files=adapter.kind != "harness",
         continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),
     )
     return Registered(entry, adapter, history, rules, None if state is None else StateType(state, name))

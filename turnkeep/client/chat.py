@@ -3,15 +3,17 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from turnkeep.client.files import Attachment, FileStream, download, uploaded
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, cursors, limits
 from turnkeep.core.commands import IfBusy, MarkKind, Outcome, link_id
+from turnkeep.core.parts import File
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ChatFacts, ChatPage, Link, LogEntry, Page, Pin, ReadNotice, Shared
 from turnkeep.services.chats import reading, sharing
@@ -25,6 +27,20 @@ async def send_turn(sender: Sender, kind: type[commands.NewTurn], chat_id: str, 
     sent = await sender.send(kind, chat_id, **fields)
     reader, turn_id = Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id
     return Turn(sender, reader, turn_id, sent, is_audited=fields.get("reads_answer", False))
+
+
+async def send_message(
+    sender: Sender,
+    kind: type[commands.SendTurn | commands.Edit],
+    chat_id: str,
+    text: str,
+    files: Sequence[Attachment],
+    /,
+    **fields: Any,
+) -> Turn:
+    text = limits.content("message", text) if files else limits.message(text)
+    async with uploaded(sender, files) as file_ids:
+        return await send_turn(sender, kind, chat_id, text=text, files=file_ids, **fields)
 
 
 def as_text(what: str, value: str | Mapping[str, Any]) -> str:
@@ -51,8 +67,9 @@ class Chat:
 
     async def send(
         self,
-        message: str,
+        message: str = "",
         *,
+        files: Sequence[Attachment] = (),
         after: str | None = None,
         turn_id: str | None = None,
         agent: str | None = None,
@@ -62,16 +79,22 @@ class Chat:
         """Returns once the turn is admitted. With `after`, only if that is still the latest turn."""
         fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
         awaited = not self._sender.signals  # whoever signals may never come back for the answer
-        return await send_turn(
-            self._sender, commands.SendTurn, self.id, text=limits.message(message), reads_answer=awaited, **fields
+        return await send_message(
+            self._sender, commands.SendTurn, self.id, message, files, reads_answer=awaited, **fields
         )
 
     async def fork(
-        self, message: str, *, after: str | None = None, turn_id: str | None = None, agent: str | None = None
+        self,
+        message: str = "",
+        *,
+        files: Sequence[Attachment] = (),
+        after: str | None = None,
+        turn_id: str | None = None,
+        agent: str | None = None,
     ) -> Turn:
         """Continue from an ended turn, by default the latest, as a new chat of one's own."""
         fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
-        return await send_turn(self._sender, commands.SendTurn, new_id(), text=limits.message(message), **fields)
+        return await send_message(self._sender, commands.SendTurn, new_id(), message, files, **fields)
 
     async def retry(self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
         """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps."""
@@ -85,10 +108,20 @@ class Chat:
         turn = (await self.facts()).latest_turn if turn is None else turn
         return await send_turn(self._sender, commands.Regenerate, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
 
-    async def edit(self, turn: str, message: str, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
-        """Send another message in place of one's own, as a new version of that turn."""
-        fields = {"turn": turn, "text": limits.message(message), "turn_id": turn_id, "if_busy": if_busy}
-        return await send_turn(self._sender, commands.Edit, self.id, **fields)
+    async def edit(
+        self,
+        turn: str,
+        message: str = "",
+        *,
+        files: Sequence[Attachment] | None = None,
+        turn_id: str | None = None,
+        if_busy: IfBusy = "refuse",
+    ) -> Turn:
+        """Send another message in place of one's own, as a new version of that turn. By default it keeps the files."""
+        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy}
+        if files is None:
+            return await send_turn(self._sender, commands.Edit, self.id, text=limits.message(message), **fields)
+        return await send_message(self._sender, commands.Edit, self.id, message, files, **fields)
 
     async def switch(self, turn: str) -> Sent:
         """Make that version, and what last followed it, the chat again."""
@@ -112,6 +145,15 @@ class Chat:
         cursors.decode(cursor, cursors.Whole)  # a read that will be refused leaves no audit record
         await self._store.write(reading.authorize, reader, "chat")
         return await self._store.read(reading.page, reader, limit, cursor)
+
+    async def file(self, file_id: str, *, reason: str | None = None) -> File:
+        """A file of a message, a tool's result or an answer, whole in memory."""
+        stream = await self.open_file(file_id, reason=reason)
+        return File(b"".join([piece async for piece in stream]), str(stream.media_type), stream.name)
+
+    async def open_file(self, file_id: str, *, reason: str | None = None) -> FileStream:
+        """The same file, to be read once, a piece at a time."""
+        return await download(self._store, self._reader(reason), file_id)
 
     async def reads(self, *, limit: int = 50, cursor: str | None = None) -> Page[ReadNotice]:
         """For the owner: who read this chat with a reason, newest first."""

@@ -5,9 +5,11 @@ from collections.abc import AsyncIterator
 
 from turnkeep.core import limits
 from turnkeep.core.commands import Actor
+from turnkeep.core.parts import FilePart
 from turnkeep.core.privacy import Exported, Held, Hold, Receipt
-from turnkeep.core.refusals import Invalid
+from turnkeep.core.refusals import Corrupt, Invalid
 from turnkeep.core.views import Page
+from turnkeep.services.files import blobs
 from turnkeep.services.privacy import erasure, holds, rotation, subject_export
 from turnkeep.store.database import Store
 from turnkeep.transport.backend import Backend
@@ -92,7 +94,20 @@ class Privacy:
                 page = await self._store.read(subject_export.page, self.actor, chat_id, section, cursor)
                 for record in page.rows:
                     yield record
+                    if isinstance(record.data, FilePart):
+                        async for piece in self._export_file(chat_id, record.data):
+                            yield piece
                 cursor = page.cursor
+
+    async def _export_file(self, chat_id: str, part: FilePart) -> AsyncIterator[Exported]:
+        offset = 0
+        try:
+            if file := await self._store.read(subject_export.file, self.actor, chat_id, part):
+                async for piece in blobs.read(self._store, file):
+                    yield Exported("file_piece", chat_id, {"id": part.id, "offset": offset, "data": piece})
+                    offset += len(piece)
+        except Corrupt:  # one damaged file must not keep the rest from the subject
+            yield Exported("file_piece", chat_id, {"id": part.id, "offset": offset, "corrupt": True})
 
     async def rotate_key(self, *, subject: str | None = None) -> None:
         """Replace the tenant's key, or a subject's, while chats run."""

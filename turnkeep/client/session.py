@@ -1,14 +1,15 @@
 """What one person or service does in a tenant."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from msgspec.structs import replace
 
 from turnkeep.client.admin import Admin
-from turnkeep.client.chat import Chat, as_text, send_turn
+from turnkeep.client.chat import Chat, as_text, send_message
+from turnkeep.client.files import Attachment, Uploadable, upload
 from turnkeep.client.listing import list_page
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
@@ -16,6 +17,7 @@ from turnkeep.core import commands, limits
 from turnkeep.core.catalog import Entry
 from turnkeep.core.commands import Actor, IfBusy, Trigger, checked_actor
 from turnkeep.core.listing import Query
+from turnkeep.core.parts import FilePart
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ListRow, Member, Page, Request
 from turnkeep.services.access import members
@@ -58,17 +60,24 @@ class Session:
     async def start(
         self,
         agent: str,
-        message: str | Mapping[str, Any],
+        message: str | Mapping[str, Any] = "",
         *,
+        files: Sequence[Attachment] = (),
         turn_id: str | None = None,
         data_subject: str | None = None,
         trigger: Trigger | None = None,
         if_busy: IfBusy = "refuse",
     ) -> Turn:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
-        text = limits.message(as_text("message", message))
+        text = as_text("message", message)
         fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
-        return await send_turn(self._sender, commands.SendTurn, new_id(), opens=True, agent=agent, text=text, **fields)
+        return await send_message(
+            self._sender, commands.SendTurn, new_id(), text, files, opens=True, agent=agent, **fields
+        )
+
+    async def upload(self, file: Uploadable) -> FilePart:
+        """Store a file, for one message of this caller's to name within a day."""
+        return await upload(self._sender, file)
 
     def chat(self, chat_id: str, *, link: str | None = None) -> Chat:
         return Chat(self._sender, chat_id, link)

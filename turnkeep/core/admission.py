@@ -1,18 +1,20 @@
 """Whether a turn may join a chat, once access is settled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from turnkeep.core import limits
+from turnkeep.core import files, limits
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog, Entry, input_for
 from turnkeep.core.commands import SendTurn
+from turnkeep.core.parts import FilePart
 from turnkeep.core.privacy import same_subject
 from turnkeep.core.records import Content, TurnRow, plain
 from turnkeep.core.refusals import (
     AlreadyExists,
     Busy,
+    Invalid,
     NoConversationInput,
     NotATurn,
     NotLatest,
@@ -48,9 +50,14 @@ class EarlierUse(Struct, frozen=True):
 
 
 def unless_repeat(
-    turn: SendTurn, earlier: EarlierUse, *, in_chat: str | None = None, replaces: str | None = None
+    turn: SendTurn,
+    earlier: EarlierUse,
+    named: Mapping[str, FilePart],
+    *,
+    in_chat: str | None = None,
+    replaces: str | None = None,
 ) -> Refused | None:
-    """`AlreadyExists`, unless this is the very request that first used its turn ID."""
+    """`AlreadyExists`, unless this is the very request that first used its turn ID. `named` has its files."""
     home, chat, stored = earlier.home, earlier.home.chat, earlier.turn
     if stored is None:
         raise no_such_turn()
@@ -66,6 +73,7 @@ def unless_repeat(
         and (not was_first or (turn.trigger, turn.fork and turn.fork.chat) == (chat.trigger, chat.forked_from))
         and (turn.fork is None or turn.fork.after in (None, earlier.fork_point))
         and plain(stored.message, "message") == turn.text
+        and files.are_same(turn.files, named, files.of_message(stored))
     )
     return None if same else turn_id_used(stored.id)
 
@@ -93,6 +101,8 @@ def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Ref
             input_for(entry, turn.text)
         except Refused as unfit:
             yield unfit
+    if turn.files and not entry.takes_files:
+        yield Invalid(f"{entry.name} takes no files. Put what it needs into the message, or choose another agent.")
     if thread.is_job and not turn.trigger:  # the retry of a job has its trigger
         yield not_a_turn()
     if thread.agent and not _may_take_over(entry, thread.agent, catalog):

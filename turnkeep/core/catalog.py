@@ -22,6 +22,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     flow: bool = False
     router: bool = False
     continue_from: tuple[str, ...] = ()
+    takes_files: bool = True
 
 
 class Catalog:

@@ -73,6 +73,8 @@ class SendTurn(ChatCommand, frozen=True, kw_only=True, tag="turn"):
     fork: ForkPoint | None = None
     reads_answer: bool = False
     """For a later turn: audit the send as the sender's reading of its answer."""
+    files: tuple[str, ...] = ()
+    """The IDs of the sender's uploads, or of files that the chat has. With any, the text may be empty."""
 
 
 class Retry(ChatCommand, frozen=True, kw_only=True, tag="retry"):
@@ -92,6 +94,8 @@ class Edit(ChatCommand, frozen=True, kw_only=True, tag="edit"):
     text: str
     turn_id: str | None = None
     if_busy: IfBusy = "refuse"
+    files: tuple[str, ...] | None = None
+    """As for a turn. By default, those of the message that it replaces."""
 
 
 class Switch(ChatCommand, frozen=True, kw_only=True, tag="switch"):
@@ -209,6 +213,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "fork": lambda fork: ForkPoint(limits.chat_id(fork.chat), limits.optional_name("turn ID", fork.after)),
     "title": titles.renamed,
     "text": partial(limits.content, "message"),
+    "files": limits.file_ids,
     "payload": partial(limits.content, "payload"),
     "name": partial(limits.name, "event's name"),
     "pin": partial(limits.whole, "pin's ID"),
@@ -233,7 +238,7 @@ def checked(command: SomeCommand) -> SomeCommand:
     if isinstance(command, SendTurn):
         _check_turn(command)
     elif isinstance(command, Edit):
-        _check_message(command.text)
+        _check_message(command.text, command.files)
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
         raise Invalid("Name one person, one team or one link.")
     elif isinstance(command, Decide):
@@ -243,13 +248,13 @@ def checked(command: SomeCommand) -> SomeCommand:
     return command
 
 
-def _check_message(text: str) -> None:
-    if byte_size(pin_in(limits.message(text)) or "") > limits.PIN_BYTES:
+def _check_message(text: str, files: tuple[str, ...] | None) -> None:
+    if byte_size(pin_in(text if files else limits.message(text)) or "") > limits.PIN_BYTES:
         raise TooLarge("A pinned fact is at most 2 KiB. Shorten it.")
 
 
 def _check_turn(turn: SendTurn) -> None:
-    _check_message(turn.text)
+    _check_message(turn.text, turn.files)
     if turn.opens and not turn.agent and not turn.fork:
         raise Invalid("A first turn needs an agent. Name one.")
     if (turn.fork or turn.trigger) and not turn.opens:

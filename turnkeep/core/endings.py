@@ -29,6 +29,7 @@ ErrorCode = Literal[
     "crashed",
     "expired",
     "access_lost",
+    "files_unavailable",
     "corrupt",
 ]
 

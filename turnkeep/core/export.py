@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from turnkeep.core.parts import FilePart
 from turnkeep.core.quoting import quoted
 from turnkeep.core.remarks import CUT_SHORT
 from turnkeep.core.views import ChatPage, LogEntry, TurnResult
@@ -17,12 +18,19 @@ def _plain(text: str) -> str:
     return _PUNCTUATION.sub(r"\\\1", text)
 
 
+def _files(parts: Sequence[object]) -> Iterator[str]:
+    for file in (part for part in parts if isinstance(part, FilePart)):
+        yield f"*File: {_plain(file.name or 'no name')} ({_plain(file.media_type)}, {file.size:,} bytes), ID {file.id}*"
+
+
 def _turn(turn: TurnResult, tools: Sequence[str]) -> Iterator[str]:
     yield f"## {_plain(turn.sender)} · {turn.created_at:%Y-%m-%d %H:%M} UTC" + (" · retry" if turn.retry_of else "")
     if turn.corrupt:
         yield "*This turn is corrupt in storage and cannot be shown.*"
         return
-    yield quoted(turn.message or "")
+    if turn.message and turn.message.strip():
+        yield quoted(turn.message)
+    yield from _files(turn.message_parts)
     yield f"## {_plain(turn.agent)}"
     if turn.reasoning:
         yield from ("*Reasoning:*", quoted(turn.reasoning))

@@ -2,7 +2,7 @@
 
 import unicodedata
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from turnkeep.core.refusals import Invalid, TooLarge
@@ -68,6 +68,27 @@ def message(value: str) -> str:
     if not value or value.isspace():
         raise Invalid("The message is empty. Write something.")
     return value
+
+
+def file_id(value: str) -> str:
+    try:
+        return str(uuid.UUID(name("file's ID", value)))
+    except ValueError:
+        raise Invalid(
+            "A file's ID is a UUID. Upload the file for one or, in Python, give its path as a Path."
+        ) from None
+
+
+def file_count(files: Sequence[object]) -> None:
+    if not isinstance(files, list | tuple):
+        raise Invalid("The files must be a list, also if there is only one.")
+    if len(files) > FILES:
+        raise TooLarge(f"A message has at most {FILES} files, and this one has {len(files)}. Send it in parts.")
+
+
+def file_ids(values: Sequence[str]) -> tuple[str, ...]:
+    file_count(values)
+    return tuple(dict.fromkeys(map(file_id, values)))
 
 
 def reason(value: str | None) -> str | None:

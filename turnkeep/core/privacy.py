@@ -47,7 +47,7 @@ class Hold(Struct, frozen=True, kw_only=True):
 class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
-    kind: Literal["chat", "turn", "pin", "summary", "request", "step", "log", "audit", "signal"]
+    kind: Literal["chat", "turn", "pin", "summary", "request", "step", "log", "audit", "signal", "file", "file_piece"]
     chat_id: str
     data: Any
 
@@ -61,6 +61,10 @@ class Swept(Struct):
     chats: int = 0
     """Chats and reservations of which nothing is left, not even the key."""
     payloads: int = 0
+    uploads: int = 0
+    """Files that no message took within a day."""
+    tool_files: int = 0
+    """Files of tools' results, which go with the tool log."""
     revived: int = 0
     lists: int = 0
     erasures: int = 0

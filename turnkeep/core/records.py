@@ -174,6 +174,7 @@ class TurnRow(Struct):
     carried: Content | None = None
     error: Content | None = None
     error_detail: Content | None = None
+    files: Content | None = None
     message: Content = b""
     answer: Content | None = None
     reasoning: Content | None = None

@@ -8,10 +8,10 @@ REDACTED = "[redacted]"
 _ACTOR = frozenset({"actor", "tenant", "name", "via", "member_id"})
 _ANY_COMMAND = frozenset({"kind", "id", "chat"})
 _BY_KIND = {
-    "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer"},
+    "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer", "files"},
     "retry": _ACTOR | {"turn", "turn_id", "if_busy"},
     "regenerate": _ACTOR | {"turn", "turn_id", "if_busy"},
-    "edit": _ACTOR | {"turn", "turn_id", "if_busy"},
+    "edit": _ACTOR | {"files", "turn", "turn_id", "if_busy"},
     "switch": _ACTOR | {"turn"},
     "stop": _ACTOR | {"turn"},
     "share": _ACTOR,

@@ -34,7 +34,7 @@ from typing import Any, Literal, TypeVar, assert_never, cast
 
 from msgspec.structs import replace
 
-from turnkeep.core import access, admission, decisions, limits, titles
+from turnkeep.core import access, admission, decisions, files, limits, titles
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.carrying import PART_BYTES, carry
 from turnkeep.core.catalog import Catalog
@@ -77,6 +77,7 @@ from turnkeep.core.refusals import (
     refuse,
 )
 from turnkeep.core.transitions import (
+    AttachFiles,
     Audit,
     BeginAttempt,
     BeginQueued,
@@ -253,7 +254,7 @@ class _Machine:
             raise no_such_turn()
         if found.earlier_use:
             barred = context.refusal(access.START if sent.opens else access.CONTINUE)
-            refuse(barred, admission.unless_repeat(sent, found.earlier_use, in_chat=chat.id))
+            refuse(barred, admission.unless_repeat(sent, found.earlier_use, found.files, in_chat=chat.id))
         else:
             barred = self._start_refusal(context, found) if is_first else context.refusal(access.CONTINUE)
             refuse(
@@ -261,6 +262,7 @@ class _Machine:
                 admission.turn_id_used(turn_id)
                 if sent.opens and not (is_first or context.relation.in_thread)
                 else None,
+                None if barred else files.unless_known(sent.files, found.files),
                 None if barred else self._pin_refusal(sent),  # it would tell a stranger what is pinned
                 *admission.objections(sent, self._thread(chat.agent, found if sent.data_subject else None), catalog),
             )
@@ -268,7 +270,9 @@ class _Machine:
                 chat.status, chat.trigger, chat.created_at = "live", sent.trigger, self.now
                 caller = context.caller
                 chat.owner_id, chat.owner = (caller.id, caller.name) if caller.is_person else (None, None)
-            self._add_callers_turn(sent, context, catalog, opens=is_first)
+            self._add_callers_turn(
+                sent, context, catalog, opens=is_first, files=files.as_stored(sent.files, found.files)
+            )
         if sent.reads_answer:
             self.writes.append(Audit(context, "conversation.view", {"what": "answer"}))
         return turn_id
@@ -294,12 +298,13 @@ class _Machine:
             chat=chat.id,
             actor=retry.actor,
             text=plain(failed.message, "message"),
+            files=tuple(file.id for file in files.of_message(failed)),
             agent=failed.agent,
             trigger=chat.trigger,
             if_busy=retry.if_busy,
         )
         if found.earlier_use:
-            refuse(admission.unless_repeat(again, found.earlier_use, in_chat=chat.id))
+            refuse(admission.unless_repeat(again, found.earlier_use, {}, in_chat=chat.id))
             return turn_id
         if failed.set_aside:  # its finished steps answered another conversation
             raise Invalid("That turn is in a version that was set aside. Switch to it first, or regenerate it.")
@@ -308,7 +313,7 @@ class _Machine:
             "retry_of": failed.retry_of or failed.id,
             "retry_chat_id": failed.retry_chat_id or failed.origin or chat.id,
         }
-        self._add_callers_turn(again, context, catalog, opens=is_own_start, **chain)
+        self._add_callers_turn(again, context, catalog, opens=is_own_start, files=failed.files, **chain)
         return turn_id
 
     def _hand_over(self, given: HandOver) -> str:
@@ -375,13 +380,15 @@ class _Machine:
         chat.turns, chat.last_turn_at = turn.number, turn.created_at
         self._set_head(turn)
         if self.retention.title(chat) is None:
-            self._set_title(titles.opening_words(sent.text), "opening", turn.created_at)
+            self._set_title(titles.opening_words(files.message_words(turn)), "opening", turn.created_at)
         if self.current:
             self.queue.append(turn)
         else:
             self._overtake_queue(turn)
             self._make_current(turn)
         self.writes.append(Insert(copy(turn)))
+        if sent.files:
+            self.writes.append(AttachFiles(copy(turn), sent.files))
         return turn
 
     def _overtake_queue(self, turn: TurnRow) -> None:
@@ -407,11 +414,17 @@ class _Machine:
         author_id = original.author_id or original.sender_id
         if isinstance(asked, Edit) and author_id != context.caller.id:
             raise Forbidden("Only whoever wrote a message can edit it. Send a new one, or fork.")
+        if isinstance(asked, Edit) and asked.files is not None:
+            named, known = asked.files, found.files
+        else:
+            known = {file.id: file for file in files.of_message(original)}
+            named = tuple(known)
         again = SendTurn(
             id=turn_id,
             chat=chat.id,
             actor=asked.actor,
             text=asked.text if isinstance(asked, Edit) else plain(original.message, "message"),
+            files=named,
             agent=original.agent,
             if_busy=asked.if_busy,
         )
@@ -419,16 +432,26 @@ class _Machine:
             # Regenerating "the latest turn", when it is sent again, names the turn that it made.
             names_itself = isinstance(asked, Regenerate) and original.id == turn_id and original.replaces
             replaces = original.replaces if names_itself else original.id
-            refuse(admission.unless_repeat(again, found.earlier_use, in_chat=chat.id, replaces=replaces))
+            refuse(admission.unless_repeat(again, found.earlier_use, known, in_chat=chat.id, replaces=replaces))
             return turn_id
         refuse(
-            self._pin_refusal(again, found.pins), *admission.objections(again, self._thread(original.agent), catalog)
+            files.unless_known(named, known),
+            self._pin_refusal(again, found.pins),
+            *admission.objections(again, self._thread(original.agent), catalog),
         )
         if self.current and original.number > self.current.number:  # an interrupt would run before it
             raise Busy(
                 "That turn is in the queue, behind one that still runs. Stop it and send a new message, or wait."
             )
-        self._add_callers_turn(again, context, catalog, opens=False, replaces=original.id, author_id=author_id)
+        self._add_callers_turn(
+            again,
+            context,
+            catalog,
+            opens=False,
+            replaces=original.id,
+            author_id=author_id,
+            files=files.as_stored(named, known),
+        )
         return turn_id
 
     def _begin_version(self, change: PathChange) -> None:
@@ -472,8 +495,8 @@ class _Machine:
         """Unless a person gave it, the title is of the first message, so it goes when that message does."""
         if self.chat.title_source == "person" and self.retention.title(self.chat):
             return
-        if old and new and isinstance(new.message, str) and new.message != old.message:
-            self._set_title(titles.opening_words(new.message), "opening", new.created_at)
+        if old and new and isinstance(new.message, str) and (new.message, new.files) != (old.message, old.files):
+            self._set_title(titles.opening_words(files.message_words(new)), "opening", new.created_at)
 
     # A turn begins
 
@@ -492,7 +515,7 @@ class _Machine:
     def _make_current(self, turn: TurnRow) -> None:
         self.current = turn
         self.chat.state, self.chat.round, self.chat.attempts = "running", 0, 0
-        self._note_activity(plain(turn.message, "message"), turn.created_at)
+        self._note_activity(files.message_words(turn), turn.created_at)
 
     # A turn waits, and resumes
 

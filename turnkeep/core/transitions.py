@@ -11,6 +11,7 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import AnyCommand, MarkKind
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import Wait
+from turnkeep.core.parts import FilePart
 from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.retention import Retention
 from turnkeep.core.usage import Usage
@@ -49,6 +50,7 @@ class Lookups(Struct, kw_only=True):
     fork_source: AccessContext | None = None
     subject: Content | None = None
     """The name of the chat's data subject."""
+    files: dict[str, FilePart] = {}
     request: RequestRow | None = None
     grantee: MemberRow | None = None
     is_shared: bool = False
@@ -170,6 +172,11 @@ class ChoosePath(Struct):
     """Added to the depth of the turns from that number on, which stay chosen."""
 
 
+class AttachFiles(Struct):
+    turn: TurnRow
+    file_ids: Sequence[str]
+
+
 class CloseRequests(Struct):
     number: int
 
@@ -191,7 +198,7 @@ class Audit(Struct):
     facts: dict[str, Any]
 
 
-Write = Insert | Update | Delete | MoveTurn | ChoosePath | CloseRequests | SetShare | SetMark | Audit
+Write = Insert | Update | Delete | MoveTurn | AttachFiles | ChoosePath | CloseRequests | SetShare | SetMark | Audit
 
 
 class Transition(Struct):

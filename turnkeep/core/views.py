@@ -9,6 +9,7 @@ from turnkeep.core.access import Role
 from turnkeep.core.commands import Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
+from turnkeep.core.parts import FilePart, TextPart
 from turnkeep.core.stream import TurnState
 from turnkeep.core.usage import Usage
 
@@ -64,6 +65,7 @@ class TurnFacts(Struct, frozen=True, kw_only=True):
 
 class TurnResult(TurnFacts, frozen=True, kw_only=True):
     message: str | None
+    message_parts: list[TextPart | FilePart] = []
     answer: str | None = None
     """None until the turn ends, and for a failed turn."""
     reasoning: str | None = None

@@ -10,6 +10,8 @@ from turnkeep.http.problems import problem
 
 BODY_BYTES = 9 * MIB
 """Room for the largest message with every letter escaped for JSON, and then in base64."""
+_UPLOADS = "/v1/files"
+"""It streams, and has the limit of a file."""
 
 
 class BodyLimit(RequestBodyLimitMiddleware):
@@ -19,7 +21,9 @@ class BodyLimit(RequestBodyLimitMiddleware):
         super().__init__(app, BODY_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and int(Headers(scope=scope).get("content-length", 0)) > BODY_BYTES:
+        if scope["type"] == "http" and scope["path"].removeprefix(scope.get("root_path", "")) == _UPLOADS:
+            await self.app(scope, receive, send)
+        elif scope["type"] == "http" and int(Headers(scope=scope).get("content-length", 0)) > BODY_BYTES:
             detail = f"The request's body is over the limit of {BODY_BYTES // MIB} MiB. Send less."
             await problem(TooLarge.status, TooLarge.code, detail)(scope, receive, send)
         else:

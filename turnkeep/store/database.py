@@ -19,6 +19,7 @@ from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
 from turnkeep.store import payloads, schema, subject_folding
 from turnkeep.store.engine import make_engine, parse_url
+from turnkeep.store.objects import Objects
 from turnkeep.store.pool import CONNECTIONS
 from turnkeep.store.sqlite import SqliteOnLoop
 from turnkeep.store.transaction import ON_LOOP, OPTIMISTIC, Tx
@@ -62,6 +63,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         url, root = parse_url(settings.database_url), settings.root()
         self.keyring = Keyring(root)
+        self.objects = Objects(settings.files_url, settings.timeout) if settings.files_url else None
         self.engine = make_engine(url, timeout=settings.timeout)
         self.wakeups = Wakeups(self.engine)
         self._clock, self._loop = settings.clock, asyncio.get_running_loop()
@@ -196,7 +198,7 @@ _open: dict[object, tuple[Store, int]] = {}
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """A worker and clients in one process share a store, and with it connections, keys and wake-ups."""
-    alike = asyncio.get_running_loop(), settings.database_url, settings.root_key, settings.clock
+    alike = asyncio.get_running_loop(), settings.database_url, settings.files_url, settings.root_key, settings.clock
     store, users = _open.get(alike) or (Store(settings), 0)
     _open[alike] = store, users + 1
     try:

@@ -254,6 +254,7 @@ turns = _table(
     _sealed("carried", "turn/{number}/carried"),  # the cut pair, only where the whole is too large to carry
     _sealed("error", "turn/{number}/error/sentence"),
     _sealed("error_detail", "turn/{number}/error"),  # format 1 sealed this text as `error`
+    _sealed("files", "turn/{number}/files"),  # those of the message, as parts
     _sealed("message", "turn/{number}/message", nullable=False),
     _sealed("answer", "turn/{number}/answer"),
     _sealed("reasoning", "turn/{number}/reasoning"),
@@ -446,6 +447,56 @@ payloads = _table(
     _key("id"),
     _required("created_at", int),
     _sealed("sealed", "payload/{id}", nullable=False),
+)
+
+files = _table(
+    "files",
+    OfChat("turn", "file", forked="always"),
+    _key("id"),
+    _required("tenant_id"),
+    _required("chat_id"),
+    _required("number", int),
+    _required("file_id"),  # the same in a retry and in a fork
+    _required("blob_id"),
+    _optional("log_at", int),  # for the file of a tool's result: the time from which it ages with the tool log
+    _sealed("details", "file/{id}/details", nullable=False),
+    _index("files_by_turn", "chat_id", "number"),
+    _index("files_by_id", "chat_id", "file_id"),
+    _index("files_by_blob", "blob_id"),
+    _index("files_by_log_age", "tenant_id", "log_at", where="log_at IS NOT NULL"),
+)
+
+uploads = _table(
+    "uploads",
+    OfChat("key", "file", chat="key_id"),
+    _key("id"),
+    _required("tenant_id"),
+    _required("key_id"),  # the tenant's records key, or the key of the chat that it was sent to
+    _optional("uploader_id"),  # who may name it in a message
+    _optional("owner"),
+    _required("blob_id"),
+    _required("created_at", int),
+    _sealed("details", "upload/{id}/details"),  # none until its last piece is stored
+    _index("uploads_by_key", "key_id"),
+    _index("uploads_by_blob", "blob_id"),
+)
+
+# A blob is of no use without the key in the details of a file or an upload. It is deleted once none names it.
+blobs = _table(
+    "blobs",
+    OUTLASTS_CHATS,
+    _key("id"),
+    _required("in_objects", bool),
+    Column("holder_id", _Text, ForeignKey("files.id", ondelete="SET NULL")),  # one of the files that name it
+    _index("blobs_by_holder", "holder_id", "id"),
+)
+
+pieces = _table(
+    "pieces",
+    OUTLASTS_CHATS,
+    _key("blob_id"),
+    _key("position", int),
+    _sealed("sealed", "piece/{position}", nullable=False),
 )
 
 catalogs = _table("catalogs", OUTLASTS_CHATS, _key("task_queue"), _required("entries"))

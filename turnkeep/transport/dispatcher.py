@@ -19,6 +19,7 @@ from turnkeep.core import wire
 from turnkeep.core.commands import ChatCommand, Outcome, SendTurn, SomeCommand, checked
 from turnkeep.core.refusals import no_such_chat
 from turnkeep.services.chats import forks, inbox, reserving
+from turnkeep.services.files import uploads
 from turnkeep.services.privacy import cleanup
 from turnkeep.settings import Settings
 from turnkeep.store.database import Store
@@ -34,7 +35,12 @@ class Dispatcher:
 
     async def prepare(self, command: SomeCommand) -> SomeCommand:
         """Check a command and make its chat ready, so that it can be sealed. It may come back with another chat."""
-        command = checked(command)
+        command = await self._addressed(checked(command))
+        if file_ids := getattr(command, "files", ()):
+            await self._store.write(uploads.address, command.actor, command.chat, file_ids)
+        return command
+
+    async def _addressed(self, command: SomeCommand) -> SomeCommand:
         if not (isinstance(command, SendTurn) and command.opens):
             return await self._store.read(reserving.check_addressee, command)
         turn = await self._store.write(reserving.reserve, command)

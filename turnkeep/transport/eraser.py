@@ -8,6 +8,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeep.core import wire
 from turnkeep.core.refusals import Misconfigured, Unavailable
+from turnkeep.services.files import blobs
 from turnkeep.services.privacy import erasure, purging
 from turnkeep.store import scrubbing
 from turnkeep.transport.backend import Backend
@@ -32,6 +33,7 @@ class Eraser:
         """Purge the rows here and now, and leave the runs to a workflow."""
         try:
             await self._purge()
+            await self._delete_files()
         finally:
             with suppress(Unavailable, Misconfigured):  # a sweep tries again, and the receipt shows that runs are left
                 await self._start_workflow()
@@ -42,6 +44,11 @@ class Eraser:
             while await self._store.write(purging.purge_batch, chat_ids):
                 pass
         await scrubbing.scrub(self._store)
+
+    async def _delete_files(self) -> None:
+        """Their keys are gone. If the object store is out of reach, a sweep deletes their pieces."""
+        with suppress(Unavailable, Misconfigured):
+            await blobs.settle_all(self._store)
 
     async def _start_workflow(self) -> None:
         await with_retries(
@@ -60,6 +67,7 @@ class Eraser:
         async for chat_ids in self._batches():  # first of all, since a run cannot be replayed without its key
             await asyncio.gather(*(self._runs.end(wire.chat_workflow(each), "Erased.") for each in chat_ids))
         await self._purge()
+        await self._delete_files()
         pause = _FIRST_PAUSE
         while await self._delete_runs():
             await asyncio.sleep(pause)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from turnkeep.codecs.payloads import SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
 from turnkeep.core.refusals import TurnkeepError
+from turnkeep.services.files import blobs, uploads
 from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
 from turnkeep.store import scrubbing
 from turnkeep.store.transaction import Tx
@@ -21,7 +23,12 @@ from turnkeep.transport.runs import Runs
 
 logger = logging.getLogger("turnkeep")
 
-_PERIODS = {"turns": retention.expire_turns, "titles": retention.expire_renames, "log_entries": retention.expire_log}
+_PERIODS = {
+    "turns": retention.expire_turns,
+    "titles": retention.expire_renames,
+    "log_entries": retention.expire_log,
+    "tool_files": retention.expire_tool_files,
+}
 _LISTS_A_PAGE = 500
 
 
@@ -43,6 +50,8 @@ class Sweeper:
         await self._each(cleanup.to_follow_up, self._follow_up)
         await self._each(cleanup.chats_with_old_payloads, self._drop_chat_payloads)
         await self._each(cleanup.lists_with_old_payloads, self._drop_list_payloads)
+        await self._each(uploads.stale, self._drop_upload)
+        await self._each(blobs.loose, partial(blobs.settle, self._store))
         await self._try(self._end_lists_of_removed_members())
         await self._try(scrubbing.scrub(self._store))
         self._report()
@@ -120,6 +129,11 @@ class Sweeper:
     async def _drop_chat_payloads(self, chat_id: str, through: int) -> None:
         await self._dispatcher.wake(chat_id)  # once a command is admitted, no replay looks inside it
         self._count("payloads", await self._store.write(cleanup.drop_chat_payloads, chat_id, through))
+
+    async def _drop_upload(self, file_id: str, chat_id: str | None) -> None:
+        if chat_id:
+            await self._dispatcher.wake(chat_id)  # the message that names it may be waiting in Temporal as a signal
+        self._count("uploads", await self._store.write(uploads.drop_if_stale, file_id))
 
     async def _drop_list_payloads(self, list_id: str, before: int) -> None:
         workflow_id = wire.list_workflow(list_id)

@@ -1,11 +1,16 @@
 """Each operation of the table, through the Python client."""
 
 from tests.services.access.table import EVENT, FIRST_MESSAGE, FIRST_TURN, SECOND_MESSAGE, SECOND_TURN
+from turnkeep import File
 from turnkeep.core.stream import text_of
 
 
 async def _streamed(turn):
     return text_of([event async for event in turn.stream()])
+
+
+async def _bytes(fetching):
+    return (await fetching).data
 
 
 async def _applied(sending):
@@ -30,6 +35,8 @@ CALLS = {
     "result": lambda me, chat, at: chat.turn(at.turn).result(),
     "log": lambda me, chat, at: chat.log(),
     "export": lambda me, chat, at: chat.export(),
+    "file": lambda me, chat, at: _bytes(chat.file(at.file)),
+    "upload": lambda me, chat, at: me.upload(File(b"Hello")),
     "pins": lambda me, chat, at: chat.pins(),
     "notices": lambda me, chat, at: chat.reads(),
     "shares": lambda me, chat, at: chat.shares(),

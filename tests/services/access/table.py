@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from tests.scripted import Script
 from tests.system import unique
-from turnkeep import Budget, wait_for_event
+from turnkeep import Budget, File, wait_for_event
 from turnkeep.worker import App
 
 # SEES   allowed, and content came back          content  no_content_permission
@@ -32,6 +32,8 @@ stream           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason 
 result           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 log              SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 export           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
+file             SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
+upload           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 pins             SEES    SEES    SEES    forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 notices          SEES    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 shares           ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
@@ -73,6 +75,8 @@ stream           content content content content content content content content
 result           content content content content content content content content content content 404
 log              content content content content content content content content content content 404
 export           content content content content content content content content content content 404
+file             content content content content content content content content content content 404
+upload           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 pins             content content content content content content content content content content 404
 notices          content content content content content content content content content person  404
 shares           ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
@@ -162,6 +166,7 @@ class Target:
     turn: str = SECOND_TURN
     request: str | None = None
     pin: int | None = None
+    file: str | None = None
     person: str | None = None
 
 
@@ -248,6 +253,10 @@ class World:
             case "switch":
                 target = await self._after(self._chat, "Hello")
                 await (await self._helper.chat(target.chat).regenerate(target.turn)).settled()
+            case "file":
+                helper = self._helper.chat(self._chat.id)
+                turn = await helper.send("Hello", files=[File(SECRET.encode(), "text/plain")], if_busy="interrupt")
+                return replace(target, file=(await turn.result()).message_parts[1].id)
             case "remove_pin":
                 target = await self._after(self._chat, "pin: for a while")
                 return replace(target, pin=(await self._helper.chat(target.chat).pins())[-1].id)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import typer
 
 from turnkeep.cli.command import Call, ChatId, Cursor, Limit, LinkSecret, Reason, command
+from turnkeep.cli.conversation.files import show_files
 from turnkeep.cli.output import Output, json_safe, readable
 from turnkeep.core.refusals import Forbidden, Invalid, NoContentPermission, ReasonRequired
 from turnkeep.core.remarks import CUT_SHORT
@@ -53,6 +54,7 @@ def _show_turn(out: Output, turn: "TurnResult") -> None:
     message = "(corrupt in storage)" if turn.corrupt else turn.message or ""
     retry = f" · retry of turn {turn.retry_of}" if turn.retry_of else ""
     out.quote(f"{turn.sender} · {readable(turn.created_at)} · turn {turn.id}{retry}", message, "bold cyan")
+    show_files(out, turn.message_parts)
     if others := [each for each in turn.versions if each != turn.id]:
         place = f"Version {turn.versions.index(turn.id) + 1} of {len(turn.versions)}"
         out.line(f"{place}. The others: {', '.join(others)}", "dim")

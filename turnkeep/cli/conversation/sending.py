@@ -7,6 +7,7 @@ import typer
 
 from turnkeep.cli import answers, values
 from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, ChatId, LinkSecret, Reason, command
+from turnkeep.cli.conversation.files import FileIds, Files, attachments, text_beside
 from turnkeep.core.commands import IfBusy, Trigger
 from turnkeep.core.refusals import NoContentPermission
 
@@ -32,6 +33,8 @@ async def start(
     call: Call,
     agent: Annotated[str, typer.Argument(help="One of `turnkeep agents`.")],
     message: Message = None,
+    file: Files = None,
+    file_id: FileIds = None,
     turn_id: TurnId = None,
     data_subject: Subject = None,
     trigger: Annotated[str | None, typer.Option(metavar="webhook|routine", help="Run it as a one-off job.")] = None,
@@ -39,8 +42,14 @@ async def start(
     stream: Stream = None,
 ) -> None:
     """Start a chat, or a one-off job."""
+    attached = attachments(file, file_id)
     turn = await call.session.start(
-        agent, values.text(message), turn_id=turn_id, data_subject=data_subject, trigger=cast(Trigger | None, trigger)
+        agent,
+        text_beside(message, attached),
+        files=attached,
+        turn_id=turn_id,
+        data_subject=data_subject,
+        trigger=cast(Trigger | None, trigger),
     )
     if trigger is None:
         note_if_ownerless(call)
@@ -52,6 +61,8 @@ async def send(
     call: Call,
     chat: ChatId,
     message: Message = None,
+    file: Files = None,
+    file_id: FileIds = None,
     after: Annotated[str | None, typer.Option(metavar="TURN", help="Only if this is still the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
     agent: OtherAgent = None,
@@ -61,8 +72,10 @@ async def send(
     stream: Stream = None,
 ) -> None:
     """Send the next message of a chat."""
+    attached = attachments(file, file_id)
     turn = await call.session.chat(chat).send(
-        values.text(message),
+        text_beside(message, attached),
+        files=attached,
         after=after,
         turn_id=turn_id,
         agent=agent,
@@ -77,6 +90,8 @@ async def fork(
     call: Call,
     chat: ChatId,
     message: Message = None,
+    file: Files = None,
+    file_id: FileIds = None,
     after: Annotated[str | None, typer.Option(metavar="TURN", help="The last turn to copy; else the latest.")] = None,
     agent: OtherAgent = None,
     turn_id: TurnId = None,
@@ -84,7 +99,10 @@ async def fork(
     stream: Stream = None,
 ) -> None:
     """Continue from an ended turn as a new chat."""
-    turn = await call.session.chat(chat).fork(values.text(message), after=after, turn_id=turn_id, agent=agent)
+    attached = attachments(file, file_id)
+    turn = await call.session.chat(chat).fork(
+        text_beside(message, attached), files=attached, after=after, turn_id=turn_id, agent=agent
+    )
     note_if_ownerless(call)
     await _follow(call, turn, wait, stream)
 
@@ -125,14 +143,18 @@ async def edit(
     chat: ChatId,
     turn: Annotated[str, typer.Argument(help="A turn that you sent.")],
     message: Message = None,
+    file: Files = None,
+    file_id: FileIds = None,
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
-    """Send another message in place of your own, as a new version of that turn."""
-    handle = call.session.chat(chat)
-    version = await handle.edit(turn, values.text(message), turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    """Send another message in place of your own, as a new version of that turn. Without files, it keeps its own."""
+    handle, attached = call.session.chat(chat), attachments(file, file_id)
+    version = await handle.edit(
+        turn, text_beside(message, attached), files=attached or None, turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
+    )
     await _follow(call, version, wait, stream)
 
 

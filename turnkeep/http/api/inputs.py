@@ -23,7 +23,7 @@ def one_of(what: str, options: Any) -> BeforeValidator:
     return BeforeValidator(partial(limits.choice, what, options=get_args(options)))
 
 
-def _decoded(header: str | None) -> str | None:
+def percent_decoded(header: str | None) -> str | None:
     return header and unquote_to_bytes(header.encode("latin-1")).decode(errors="replace")
 
 
@@ -31,7 +31,7 @@ def _decoded(header: str | None) -> str | None:
 Reason = Annotated[
     str | None,
     Header(alias="Turnkeep-Reason", description="Why you read someone else's chat, as percent-encoded UTF-8."),
-    AfterValidator(_decoded),
+    AfterValidator(percent_decoded),
 ]
 LinkSecret = Annotated[str | None, Header(alias="Turnkeep-Link", description="The secret of a link to this chat.")]
 Limit = Annotated[int, Query(json_schema_extra={"minimum": 1, "maximum": limits.PAGE_ROWS})]

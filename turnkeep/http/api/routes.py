@@ -42,9 +42,18 @@ class Routes:
         self.router = APIRouter(prefix=PREFIX, tags=[tag], route_class=_Authenticated)
 
     def __call__(
-        self, method: str, path: str, status: int = 200, *, responses: dict[int | str, Any] | None = None
+        self,
+        method: str,
+        path: str,
+        status: int = 200,
+        *,
+        responses: dict[int | str, Any] | None = None,
+        body: dict[str, Any] | None = None,
     ) -> Callable[[Handler], Handler]:
-        """The handler's return type is the documented answer. One that returns a `Response` gives `responses`."""
+        """The handler's return type is the documented answer. One that returns a `Response` gives `responses`.
+
+        One that reads the request itself describes its `body`.
+        """
 
         def add(handler: Handler) -> Handler:
             view = inspect.signature(handler).return_annotation
@@ -65,6 +74,7 @@ class Routes:
                 operation_id=handler.__name__,
                 response_model=None,
                 response_class=Response,
+                openapi_extra={"requestBody": {"required": True, **body}} if body else None,
                 responses={**(responses or {code: documented(view)}), **REFUSALS},
             )
             return handler

@@ -44,17 +44,22 @@ class Sending(Body):
         return dict(self) | {"turn_id": self.turn_id if key is None else key}
 
 
-class FirstTurn(Sending):
+class WithFiles(Sending):
+    files: list[str] = Field([], examples=[[]])
+    """The IDs of your uploads, or of files that the chat has. With any, the message may be left out."""
+
+
+class FirstTurn(WithFiles):
     agent: str = Field(examples=["support"])
-    message: str | dict[str, Any] = Field(examples=["Where is order 42?"])
+    message: str | dict[str, Any] = Field("", examples=["Where is order 42?"])
     """Text or, for a one-off job, an object."""
     data_subject: str | None = None
     trigger: Annotated[Trigger, one_of("trigger", Trigger)] | None = None
     """Makes it a one-off job."""
 
 
-class NextTurn(Sending):
-    message: str = Field(examples=["And order 43?"])
+class NextTurn(WithFiles):
+    message: str = Field("", examples=["And order 43?"])
     after: str | None = None
     """Send only if this is still the latest turn."""
     agent: str | None = None
@@ -62,8 +67,8 @@ class NextTurn(Sending):
     data_subject: str | None = None
 
 
-class ForkedTurn(Sending):
-    message: str
+class ForkedTurn(WithFiles):
+    message: str = ""
     after: str | None = None
     """The last turn to copy. By default, the latest that has ended."""
     agent: str | None = None
@@ -84,7 +89,9 @@ class RegeneratedTurn(Sending):
 class EditedTurn(Sending):
     turn: str
     """A turn that you sent."""
-    message: str = Field(examples=["Where is order 44?"])
+    message: str = Field("", examples=["Where is order 44?"])
+    files: list[str] | None = None
+    """As for a new turn. By default, those of the message that it replaces."""
     if_busy: Busy = "refuse"
 
 

@@ -6,15 +6,16 @@ from typing import Any, assert_never
 from msgspec import structs
 from sqlalchemy import Executable, Table, bindparam, case, select, update
 
-from turnkeep.core import access, state_machine, transitions
+from turnkeep.core import access, files, state_machine, transitions
 from turnkeep.core.endings import Failure
-from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow, plain
+from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
 from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LoadedChat, Part, Write
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
 from turnkeep.services.chats import pins
+from turnkeep.services.files import attached
 from turnkeep.services.lists import marks, outbox
 from turnkeep.services.turns import lookup, paths, requests, stream
 from turnkeep.store import content, tables
@@ -122,7 +123,7 @@ class ChatChange:
             if queued.replaces and not lookup.find(self.content, queued.replaces):
                 return state_machine.EXPIRED
             turn = lookup.find(self.content, queued.id, with_content=True)
-            return plain(turn.message, "message") if turn else state_machine.EXPIRED
+            return files.message_words(turn) if turn else state_machine.EXPIRED
         except (Refused, Corrupt) as why:
             return Failure(
                 "corrupt" if isinstance(why, Corrupt) else "access_lost", f"The queued message did not run. {why}"
@@ -158,6 +159,8 @@ class ChatChange:
                 tx.update(turns, {"parent": parent, "depth": depth}, chat_id=chat.id, number=to)
             case transitions.ChoosePath():
                 paths.choose(tx, chat.id, write)
+            case transitions.AttachFiles(turn, file_ids):
+                attached.attach(self.content, turn, file_ids)
             case transitions.CloseRequests(number):
                 tx.update(tables.requests, {"state": "closed"}, chat_id=chat.id, number=number, state="open")
             case transitions.SetShare(grantee_id, is_shared):

@@ -17,6 +17,7 @@ from turnkeep.services.access import members
 from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat
 from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
+from turnkeep.services.files import attached
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths, requests
 from turnkeep.store import tables
@@ -82,6 +83,8 @@ def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessCon
     chat, found = change.chat, Lookups()
     if used_in := change.row.turn_id_used_in:
         found.earlier_use = lookup.earlier_use(tx, command.actor, used_in, _new_turn_id(command))
+    if isinstance(command, commands.SendTurn | commands.Edit) and command.files:
+        found.files = attached.named(change.content, context, command.files)
     match command:
         case commands.SendTurn():
             found.subject = subjects.name_of(tx, chat) if command.data_subject else None

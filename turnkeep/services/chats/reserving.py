@@ -23,6 +23,7 @@ from turnkeep.core.refusals import (
 from turnkeep.core.stream import ENDED
 from turnkeep.services.access import audit, tenants
 from turnkeep.services.access.context import content_of, load_access
+from turnkeep.services.files import uploads
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths
 from turnkeep.store import content
@@ -63,7 +64,8 @@ def reserve(tx: Tx, turn: SendTurn) -> SendTurn:
     after = _fork_point(tx, source, turn.fork) if source and turn.fork else None
     allowed = source.refusal(access.FORK) if source else context.refusal(access.START)
     if used := lookup.chat_of(tx, context.tenant.id, turn_id):
-        refuse(allowed, admission.unless_repeat(turn, lookup.earlier_use(tx, turn.actor, used, turn_id)))
+        named = {each: file.part for each, file in uploads.of_caller(tx, context, turn.files).items()}
+        refuse(allowed, admission.unless_repeat(turn, lookup.earlier_use(tx, turn.actor, used, turn_id), named))
         return replace(turn, chat=used)
     if source and after:
         refuse(allowed, *_fork_objections(tx, source, after, turn))

@@ -16,6 +16,7 @@ from turnkeep.core.refusals import NotFound, OnHold, no_such_chat, no_such_membe
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import is_held, load_access, lock_chat
+from turnkeep.services.files import uploads
 from turnkeep.services.privacy import holds, purging, subjects
 from turnkeep.services.turns import paths
 from turnkeep.store import content, paging, tables
@@ -23,7 +24,18 @@ from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
 from turnkeep.store.transaction import Row, Tx
 from turnkeep.store.wakeups import state_topic
 
-_ERASED = ("keys", "turns", "titles", "pins", "summaries", "streams", "requests", "tool logs", "copies in forks")
+_ERASED = (
+    "keys",
+    "turns",
+    "titles",
+    "pins",
+    "summaries",
+    "streams",
+    "requests",
+    "files",
+    "tool logs",
+    "copies in forks",
+)
 
 
 def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
@@ -59,7 +71,9 @@ def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
         whose = chats.c.owner_id != present.id if present else chats.c.owner == name
     else:
         raise no_such_member("removed person" if former else "person", name)
-    return _erase(tx, context, "owner", (chats.c.owner == name) & whose, owner=name)
+    receipt = _erase(tx, context, "owner", (chats.c.owner == name) & whose, owner=name)
+    uploads.erase_of_person(tx, context, name, present.id if present else None, former=former)
+    return receipt
 
 
 def _was_removed(tx: Tx, context: AccessContext, name: str) -> bool:

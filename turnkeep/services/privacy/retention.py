@@ -122,3 +122,11 @@ def expire_log(tx: Tx, tenant_id: str, since: int) -> Deleted:
     if rows:
         tx.run(delete(log).where(log.c.id.in_([row.row_id for row in rows])))
     return _deleted(rows)
+
+
+def expire_tool_files(tx: Tx, tenant_id: str, since: int) -> Deleted:
+    files = tables.files
+    rows = _too_old(tx, tenant_id, files.c.log_at, since, lock_tenant(tx, tenant_id).oldest_log, files.c.id)
+    if rows:
+        tx.run(delete(files).where(files.c.id.in_([row.row_id for row in rows])))
+    return _deleted(rows)

@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Table, exists, select
+from sqlalchemy import ColumnElement, Table, exists, select
 
 from turnkeep.core import access
 from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
+from turnkeep.core.parts import FilePart
 from turnkeep.core.privacy import Exported
 from turnkeep.core.records import TurnRow
 from turnkeep.core.refusals import Corrupt, ReasonRequired
@@ -20,6 +21,8 @@ from turnkeep.core.stream import text_of
 from turnkeep.core.views import Page, Pin, moment
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import load_access
+from turnkeep.services.files import attached, uploads
+from turnkeep.services.files.blobs import StoredFile
 from turnkeep.services.privacy import holds
 from turnkeep.services.turns import lookup, stream, tool_log
 from turnkeep.store import paging, tables
@@ -29,6 +32,10 @@ from turnkeep.store.transaction import Row, Tx
 
 _PAGE_ROWS = 20  # a turn or a log entry may be megabytes
 _HAS_SIGNAL = exists().where(tables.inbox.c.chat_id == chats.c.id)
+_ONLY: dict[Table, list[ColumnElement[bool]]] = {
+    tables.files: [attached.IS_KEPT],
+    tables.uploads: [tables.uploads.c.details.is_not(None)],
+}
 
 Section = Callable[[ChatContent, AccessContext, str | None], Page[Exported]]
 
@@ -67,6 +74,19 @@ def page(tx: Tx, actor: Actor, chat_id: str, section: Section, cursor: str | Non
     return section(ChatContent(tx, chat_id, context.retention), context, cursor) if context else Page([])
 
 
+def file(tx: Tx, actor: Actor, chat_id: str, part: FilePart) -> StoredFile | None:
+    """For the bytes of a file that a page has listed."""
+    if (context := _readable(tx, actor, chat_id)) is None:
+        return None
+    content = ChatContent(tx, chat_id, context.retention)
+    upload = content.one(kept(tables.uploads).where(tables.uploads.c.id == part.id, *_ONLY[tables.uploads]))
+    return uploads.opened(tx, upload) if upload else attached.find(content, part.id)
+
+
+def _file_in(content: ChatContent, table: Table, row: Row) -> StoredFile:
+    return attached.opened(content, row) if table is tables.files else uploads.opened(content.tx, row)
+
+
 def _heading(content: ChatContent, context: AccessContext, _: str | None) -> Page[Exported]:
     chat = context.found or context.chat
     title = text_or_none(content.key, chats.c.title, context.retention.title(chat)) if context.is_live else None
@@ -85,7 +105,8 @@ def _rows(table: Table, content: ChatContent, context: AccessContext, cursor: st
         kind: Any = OF_CHATS[table].exported_as
         return Exported(kind, content.chat_id, _shown(content, table, row, context.caller))
 
-    return paging.page(content, kept(table), list(table.primary_key), _PAGE_ROWS, cursor, exported)
+    query = kept(table).where(*_ONLY.get(table, ()))
+    return paging.page(content, query, list(table.primary_key), _PAGE_ROWS, cursor, exported)
 
 
 def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
@@ -97,6 +118,10 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
             with suppress(Corrupt):
                 turn = replace(turn, answer=text_of(stream.events(content.tx, row.chat_id, row.number)) or None)
         return turn
+    if table in (tables.files, tables.uploads):
+        with suppress(Corrupt):
+            return replace(_file_in(content, table, row).part, opaque=None)
+        return None
     if table is tables.log:
         return tool_log.entry(content.key, row, caller)
     if table is tables.journal:
@@ -116,8 +141,9 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
     return values | texts
 
 
-# Signals come before turns, so that one which is admitted meanwhile is not missed.
+# Signals and uploads come before turns, so that one which is admitted meanwhile is not missed.
 _TABLES = sorted(
-    (table for table in OF_CHATS if OF_CHATS[table].exported_as), key=lambda each: each is not tables.inbox
+    (table for table in OF_CHATS if OF_CHATS[table].exported_as),
+    key=lambda each: each not in (tables.inbox, tables.uploads),
 )
 SECTIONS: list[Section] = [_heading, *(partial(_rows, table) for table in _TABLES), _reads]

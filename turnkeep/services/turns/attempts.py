@@ -10,8 +10,9 @@ from turnkeep.core import state_machine, transitions
 from turnkeep.core.carrying import Pair
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.files import message_words
 from turnkeep.core.journal import Call, Decision, Step, Wait
-from turnkeep.core.records import ChatRow, TenantRow, TurnRow, plain
+from turnkeep.core.records import ChatRow, TenantRow, TurnRow
 from turnkeep.core.refusals import Corrupt, TurnkeepError
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Usage
@@ -21,6 +22,7 @@ from turnkeep.services.access import members
 from turnkeep.services.access.context import load_access, load_chat
 from turnkeep.services.chats import changing, pins
 from turnkeep.services.chats.changing import ChatChange
+from turnkeep.services.files import attached
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import history, lookup, requests, retries, stream, tool_log
 from turnkeep.store import tables
@@ -118,7 +120,7 @@ def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History 
 
 
 def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -> Claim:
-    message, subject = plain(turn.message, "message"), subjects.name_of(tx, change.chat)
+    message, subject = message_words(turn), subjects.name_of(tx, change.chat)
     summary = history.summary_before(change.content, turn.number) if wanted.compact == "summarize" else None
     pairs = history.pairs(change.content, wanted, after=summary.through if summary else 0, before=turn.number)
     pinned = pins.of_chat(change.content) if change.row.has_pins else []
@@ -196,6 +198,8 @@ def _end_attempt(tx: Tx, claimed: Claim, progress: Progress, given: transitions.
         progress = Progress(progress.events, {}, progress.calls)
     snapshot = change.commit()
     _write(tx, (claimed, progress))
+    if isinstance(given, transitions.End):
+        attached.attach_made(change.content, claimed.turn, given.ending)
     return snapshot
 
 

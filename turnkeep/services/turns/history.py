@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import bindparam, case
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.core.carrying import Pair, carry
+from turnkeep.core.files import listed, words_for
 from turnkeep.core.versions import Path
 from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Summary
 from turnkeep.services.turns import paths
@@ -17,7 +19,16 @@ from turnkeep.store.transaction import Row, Tx
 _BATCH = 50
 _UNLESS_CUT = [case((turns.c.carried.is_(None), each)).label(each.name) for each in (turns.c.message, turns.c.answer)]
 _EARLIER = (
-    kept(turns, turns.c.number, turns.c.created_at, turns.c.state, turns.c.finish, turns.c.carried, *_UNLESS_CUT)
+    kept(
+        turns,
+        turns.c.number,
+        turns.c.created_at,
+        turns.c.state,
+        turns.c.finish,
+        turns.c.files,
+        turns.c.carried,
+        *_UNLESS_CUT,
+    )
     .where(turns.c.number < bindparam("before"), turns.c.number > bindparam("after"), turns.c.state != "failed")
     .where(paths.IS_CHOSEN)
     .order_by(turns.c.number.desc())
@@ -52,7 +63,7 @@ def pairs(chat: ChatContent, history: History, *, after: int, before: int) -> li
     found = []
     for row in _newest_first(chat, after, before, min(count, _BATCH)):
         with left_out_if_corrupt(chat.chat_id):
-            found.append(_pair(chat.key, row))
+            found.append(_with_files(chat.key, row, _pair(chat.key, row)))
             size -= found[-1].size
         if len(found) == count or size < 0:
             break
@@ -73,3 +84,10 @@ def _pair(key: Key, row: Row) -> Pair:
         return Pair(row.number, row.created_at, *msgspec.json.decode(text("carried")))
     stopped = row.state == "cancelled"
     return carry(row.number, row.created_at, text("message"), text("answer"), stopped=stopped, finish=row.finish)
+
+
+def _with_files(key: Key, row: Row, pair: Pair) -> Pair:
+    if not row.files:
+        return pair
+    files = listed(unseal(key, turns.c.files, row.files, number=row.number))
+    return replace(pair, message=words_for(pair.message, files), files=tuple(files))

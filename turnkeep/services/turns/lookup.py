@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
+from turnkeep.core import files
 from turnkeep.core.access import Caller
 from turnkeep.core.admission import EarlierUse
 from turnkeep.core.commands import Actor
@@ -92,10 +93,11 @@ def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
 def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller) -> TurnResult:
     known = asdict(its_facts)
     texts = {field: getattr(turn, field) for field in ("message", "answer", "reasoning", "error", "error_detail")}
-    if any(isinstance(text, bytes) for text in texts.values()):
+    if any(isinstance(text, bytes) for text in (*texts.values(), turn.files)):
         return TurnResult(**known, message=None, corrupt=True)
     if turn.state == "failed" and turn.error is None:  # format 1 stored no sentence
         texts["error"] = "The agent failed."
     if not caller.sees_exceptions:
         texts["error_detail"] = None
+    known["message_parts"] = files.message_parts(texts["message"], files.of_message(turn))
     return TurnResult(**known, **texts)

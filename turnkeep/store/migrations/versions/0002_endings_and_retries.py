@@ -35,6 +35,7 @@ def upgrade() -> None:
         for name in ("agent_usage", "finish", "error_code", "retry_of", "retry_chat_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         turns.add_column(sa.Column("error_detail", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
+        turns.add_column(sa.Column("files", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
         for name in ("parent", "depth", "set_aside"):
             turns.add_column(_count(name), insert_before="ended_at" if is_sqlite else None)
         for name in ("version_of", "replaces", "author_id"):
@@ -53,3 +54,48 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("subject_id", name="subjects_to_fold_pk"),
     )
     op.execute("INSERT INTO subjects_to_fold SELECT id FROM subjects")
+    _add_files()
+
+
+def _add_files() -> None:
+    op.create_table(
+        "files",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "tenant_id", "chat_id")),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("file_id", "blob_id")),
+        sa.Column("log_at", sa.BigInteger()),
+        sa.Column("details", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="files_pk"),
+    )
+    op.create_index("files_by_turn", "files", ["chat_id", "number"])
+    op.create_index("files_by_id", "files", ["chat_id", "file_id"])
+    op.create_index("files_by_blob", "files", ["blob_id"])
+    ages = sa.text("log_at IS NOT NULL")
+    op.create_index("files_by_log_age", "files", ["tenant_id", "log_at"], sqlite_where=ages, postgresql_where=ages)
+    op.create_table(
+        "uploads",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "tenant_id", "key_id")),
+        *(sa.Column(name, TEXT) for name in ("uploader_id", "owner")),
+        sa.Column("blob_id", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("details", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("id", name="uploads_pk"),
+    )
+    op.create_index("uploads_by_key", "uploads", ["key_id"])
+    op.create_index("uploads_by_blob", "uploads", ["blob_id"])
+    op.create_table(
+        "blobs",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("in_objects", sa.Boolean(), nullable=False),
+        sa.Column("holder_id", TEXT),
+        sa.PrimaryKeyConstraint("id", name="blobs_pk"),
+        sa.ForeignKeyConstraint(["holder_id"], ["files.id"], name="blobs_holder_id_fk", ondelete="SET NULL"),
+    )
+    op.create_index("blobs_by_holder", "blobs", ["holder_id", "id"])
+    op.create_table(
+        "pieces",
+        sa.Column("blob_id", TEXT, nullable=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("blob_id", "position", name="pieces_pk"),
+    )

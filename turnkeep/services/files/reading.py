@@ -1,0 +1,37 @@
+"""A caller's download of a file. It is one audited read of the chat, and every piece checks access again."""
+
+from collections.abc import AsyncIterator
+
+from turnkeep.core.files import no_such_file
+from turnkeep.core.refusals import Corrupt
+from turnkeep.services.access import audit
+from turnkeep.services.access.context import content_of
+from turnkeep.services.chats.reading import Reader
+from turnkeep.services.files import attached, blobs
+from turnkeep.services.files.blobs import StoredFile
+from turnkeep.store.database import Store
+from turnkeep.store.transaction import Tx, optimistic, runs_on_loop
+
+
+@runs_on_loop
+def _find(tx: Tx, reader: Reader, file_id: str) -> StoredFile:
+    if file := attached.find(content_of(tx, reader.require(tx)), file_id):
+        return file
+    raise no_such_file()
+
+
+@optimistic
+def authorize(tx: Tx, reader: Reader, file_id: str) -> StoredFile:
+    file = _find(tx, reader, file_id)
+    audit.record_read(tx, reader.require(tx), "file", reader.reason)
+    return file
+
+
+async def pieces(store: Store, reader: Reader, file: StoredFile) -> AsyncIterator[bytes]:
+    try:
+        async for piece in blobs.read(store, file):
+            await store.read(_find, reader, file.part.id)
+            yield piece
+    except Corrupt:
+        await store.read(_find, reader, file.part.id)  # a piece is not damaged if it has just been erased
+        raise
