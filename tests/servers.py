@@ -21,6 +21,7 @@ from turnkeep.local.programs import conda_program
 AS_ROOT = os.geteuid() == 0
 UNPRIVILEGED = {"user": "nobody", "group": 65534, "extra_groups": []} if AS_ROOT else {}
 CACHE = Path("/var/cache/turnkeep") if AS_ROOT else None
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
 
 def program(name, package=None):
@@ -99,3 +100,17 @@ def postgres_server(*, fsync=False, **settings):
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def transaction_pooler(postgres):
+    """Gives its port. All of its clients take turns on one server connection."""
+    port, config = free_port(), postgres.folder / "pgbouncer.ini"
+    config.write_text(
+        f"[databases]\n* = host={LOOPBACK} port={postgres.port} user=postgres\n"
+        f"[pgbouncer]\nlisten_addr={LOOPBACK}\nlisten_port={port}\nunix_socket_dir=\n"
+        "auth_type=any\npool_mode=transaction\ndefault_pool_size=1\n"
+    )
+    with child_process([PGBOUNCER, config], stderr=-1, **UNPRIVILEGED) as process, process.stderr as log:
+        assert any(b"process up" in line for line in log)
+        yield port

@@ -62,7 +62,7 @@ def open_payload(keys, stored, workflow_id, encoding, data):
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
     path = tmp_path_factory.mktemp("format") / "turnkeep.db"
-    migrate(restore(path))
+    migrate(restore(f"sqlite:///{path}"))
     with closing(sqlite3.connect(path)) as connection:
         connection.row_factory = sqlite3.Row
         yield lambda query: [dict(row) for row in connection.execute(query)]

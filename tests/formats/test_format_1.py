@@ -1,31 +1,39 @@
 """What was stored in format 1 still opens, goes on and replays."""
 
 import pytest
+from sqlalchemy import select
 from temporalio.api.common.v1 import Payload
-from temporalio.client import WorkflowHistory
+from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from tests.fake_provider import FakeProvider
 from tests.formats import recorded
-from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, load, restore
+from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, connected, load, restore
 from tests.system import answer, running, unique
 from turnkeep import NotFound, Settings
 from turnkeep.codecs.converter import data_converter
 from turnkeep.codecs.payloads import JSON, SealingCodec
+from turnkeep.core import wire
 from turnkeep.core.stream import text_of
+from turnkeep.store import tables
 from turnkeep.store.database import open_store
 from turnkeep.store.schema import migrate
+from turnkeep.transport.runs import Runs
 from turnkeep.worker import WORKFLOWS
 from turnkeep.workflows import chat_list
 
 
 @pytest.fixture
-def settings(temporal, tmp_path):
-    url = restore(tmp_path / "turnkeep.db")
-    migrate(url)
+async def settings(empty_database, temporal):
+    migrate(url := restore(empty_database()))
     address = {"TEMPORAL_ADDRESS": temporal.address}
-    return Settings(database_url=url, root_key=ROOT_KEY, task_queue=unique("queue"), temporal=address)
+    yield Settings(database_url=url, root_key=ROOT_KEY, task_queue=unique("queue"), temporal=address)
+    # The next copy of the database has the same IDs, and another task queue.
+    runs = Runs(await Client.connect(temporal.address), 30)
+    with connected(url) as connection:
+        for kind, key_id in connection.execute(select(tables.keys.c.kind, tables.keys.c.id)).all():
+            await runs.end(wire.chat_workflow(key_id) if kind == "chat" else wire.list_workflow(key_id), "Done.")
 
 
 async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
@@ -71,6 +79,7 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
             assert (ran, len(provider.requests)) == (["refund"], 1)  # the rest came from the journal
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 async def test_its_payloads_open(settings):
     async with open_store(settings) as store:
         for vector in load("vectors.json")["vectors"]:
@@ -84,6 +93,7 @@ def history_in(name):
     return WorkflowHistory.from_json(stored.pop("workflowId"), stored)
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 async def test_its_histories_replay_and_a_changed_workflow_would_be_noticed(settings, monkeypatch):
     histories = [history_in(file.name) for file in sorted(FOLDER.glob("histories/*.json"))]
     kinds = {run.events[0].workflow_execution_started_event_attributes.workflow_type.name for run in histories}

@@ -1,37 +1,27 @@
 """The migrations make what store/tables.py describes, and its partial indexes serve their queries."""
 
 import re
-from contextlib import contextmanager
 from datetime import timedelta
 
 from sqlalchemy import event
 
-from tests.formats.recorded import restore
+from tests.formats.recorded import connected, restore
 from turnkeep import Chats
 from turnkeep.services.lists import outbox
 from turnkeep.services.privacy import erasure
 from turnkeep.store import tables
-from turnkeep.store.engine import make_engine, parse_url
 from turnkeep.store.schema import VERSION_TABLE, migrate
 
 _CATALOG = {
     "sqlite": ["SELECT tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL AND type != 'trigger'"],
     "postgresql": [
         "SELECT table_name, column_name, data_type, is_nullable, column_default, collation_name "
-        "FROM information_schema.columns WHERE table_schema = 'public'",
-        "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'public'",
+        "FROM information_schema.columns WHERE table_schema = 'turnkeep'",
+        "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'turnkeep'",
         "SELECT conrelid::regclass::text, conname, pg_get_constraintdef(oid) FROM pg_constraint "
-        "WHERE connamespace = 'public'::regnamespace",
+        "WHERE connamespace = 'turnkeep'::regnamespace",
     ],
 }
-
-
-@contextmanager
-def connected(url):
-    engine = make_engine(parse_url(url), create=True)
-    with engine.connect() as connection:
-        yield connection
-    engine.dispose()
 
 
 def described(url):
@@ -42,28 +32,22 @@ def described(url):
         (table, line.strip(" \t,").replace(f'"{table}"', table))  # SQLite quotes the name of a table that was copied
         for table, *facts in rows
         for line in " ".join(map(str, facts)).splitlines()
-        if table != VERSION_TABLE
+        if not table.endswith(VERSION_TABLE)
     }
 
 
 def made_from_tables(url):
     with connected(url) as connection:
+        if connection.dialect.name != "sqlite":
+            connection.exec_driver_sql("CREATE SCHEMA turnkeep")
         tables.metadata.create_all(connection)
     return described(url)
 
 
-def test_the_migrations_make_the_tables_on_either_database(request, database, tmp_path):
-    if database == "sqlite":
-        migrated, made = (f"sqlite:///{tmp_path}/{name}.db" for name in "ab")
-    else:
-        migrated, made = (request.getfixturevalue("postgres").create_database() for _ in "ab")
-    migrate(migrated)
-    assert described(migrated) == made_from_tables(made) != set()
-
-
-def test_a_database_of_format_1_migrates_to_the_same_tables(tmp_path):
-    migrate(url := restore(tmp_path / "old.db"))
-    assert described(url) == made_from_tables(f"sqlite:///{tmp_path}/new.db"), "See Upgrades in docs/formats.md."
+def test_the_migrations_make_the_tables_from_nothing_and_from_format_1(empty_database):
+    migrate(new := empty_database())
+    migrate(old := restore(empty_database()))
+    assert described(new) == described(old) == made_from_tables(empty_database()) != set()
 
 
 async def test_sqlite_takes_the_partial_indexes_though_values_are_bound(settings_on):

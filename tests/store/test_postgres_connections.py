@@ -2,22 +2,19 @@
 
 import asyncio
 import gc
-import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 
 import psycopg
 import pytest
 from sqlalchemy import make_url, text
 
-from tests.servers import UNPRIVILEGED
+from tests.servers import PGBOUNCER, transaction_pooler
 from tests.system import eventually, unique
 from turnkeep import Chats, Misconfigured, Unavailable
-from turnkeep.local.processes import LOOPBACK, child_process, free_port
+from turnkeep.local.processes import LOOPBACK
 from turnkeep.store.database import open_store
 from turnkeep.store.transaction import runs_on_loop
 
-PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'turnkeep'"
 
 
@@ -98,20 +95,6 @@ async def test_waiting_on_a_closed_client_starts_nothing(settings):
     with pytest.raises(Misconfigured, match="closed"):
         await turn.settled()
     assert asyncio.all_tasks() <= before
-
-
-@contextmanager
-def transaction_pooler(postgres):
-    """Gives its port. All of its clients take turns on one server connection."""
-    port, config = free_port(), postgres.folder / "pgbouncer.ini"
-    config.write_text(
-        f"[databases]\n* = host={LOOPBACK} port={postgres.port} user=postgres\n"
-        f"[pgbouncer]\nlisten_addr={LOOPBACK}\nlisten_port={port}\nunix_socket_dir=\n"
-        "auth_type=any\npool_mode=transaction\ndefault_pool_size=1\n"
-    )
-    with child_process([PGBOUNCER, config], stderr=-1, **UNPRIVILEGED) as process, process.stderr as log:
-        assert any(b"process up" in line for line in log)
-        yield port
 
 
 @pytest.mark.skipif(not PGBOUNCER, reason="needs pgbouncer")

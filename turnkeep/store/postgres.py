@@ -23,6 +23,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.store.pool import CONNECTIONS, ENGINE_OPTIONS
+from turnkeep.store.postgres_schema import IN_OWN_SCHEMA
 from turnkeep.store.transaction import Deferred, Tx
 
 Result = TypeVar("Result")
@@ -34,7 +35,9 @@ _LIMITS = "SET {0} idle_in_transaction_session_timeout = '10s'; SET {0} lock_tim
 
 @lru_cache(500)
 def _compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLCompiler:
-    compiled: SQLCompiler = statement.compile(dialect=dialect, column_keys=columns)
+    compiled: SQLCompiler = statement.compile(
+        dialect=dialect, column_keys=columns, schema_translate_map=IN_OWN_SCHEMA, render_schema_translate=True
+    )
     return compiled
 
 
@@ -135,6 +138,7 @@ class _AsyncConnection(psycopg.AsyncConnection[Any]):
 
 
 def set_up(engine: Engine, timeout: float | None) -> None:
+    engine.update_execution_options(schema_translate_map=IN_OWN_SCHEMA)
     if timeout:
         event.listen(engine, "do_connect", partial(_connect, timeout))
     event.listen(engine, "connect", _prepare)
