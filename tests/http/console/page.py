@@ -1,9 +1,14 @@
 """The console, as a person finds their way around it."""
 
+import asyncio
+from contextlib import asynccontextmanager
+
 
 class Console:
-    def __init__(self, page):
-        self.page = page
+    def __init__(self, page, token):
+        self.page, self.token = page, token
+        self.body, self.toasts = page.locator("body"), page.locator(".toast")
+        self.cards, self.unsent = page.locator(".request"), page.locator(".unsent")
         self.main, self.dialog = page.get_by_role("main"), page.get_by_role("dialog")
         self.input = page.get_by_label("Message", exact=True)
         self.title = page.locator(".page-header h1")
@@ -25,9 +30,58 @@ class Console:
         await self.button(menu).click()
         await self.page.get_by_role("menuitem", name=item, exact=True).click()
 
+    async def menu_items(self):
+        await self.button("Chat actions").click()
+        await self.page.get_by_role("menu").wait_for()
+        items = await self.page.get_by_role("menuitem").all_inner_texts()
+        await self.page.keyboard.press("Escape")
+        return items
+
+    async def open(self, chat):
+        await self.page.locator(f"a.row[href$='{chat.id}']").click()
+
+    async def sign_in(self, token):
+        await self.page.get_by_label("Token").fill(token.secret)
+        await self.page.keyboard.press("Enter")
+        await self.page.locator(".account").wait_for()
+
+    @asynccontextmanager
+    async def holding(self, pattern):
+        """A slow line: calls that match wait in a queue, for the test to pass them on or fail them."""
+        held = asyncio.Queue()
+
+        def hold(route):
+            held.put_nowait(route)
+
+        await self.page.route(pattern, hold)
+        yield held
+        while not held.empty():
+            await held.get_nowait().fallback()
+        await self.page.unroute(pattern, hold)
+
+    @asynccontextmanager
+    async def failing(self, pattern):
+        problem = {"status": 503, "code": "unavailable", "detail": "Temporal is out of reach."}
+        await self.page.route(pattern, lambda route: route.fulfill(status=503, json=problem))
+        yield
+        await self.page.unroute(pattern)
+
     async def refresh(self):
         """Poll now, rather than in a few seconds."""
         await self.page.evaluate("import('/static/js/polling.js').then(polling => polling.refresh())")
 
     async def clipboard(self):
         return await self.page.evaluate("navigator.clipboard.readText()")
+
+
+async def middle_of(locator):
+    """Where a person aims the pointer, once the thing can be clicked."""
+    await locator.click(trial=True)
+    box = await locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+async def lose_reply(route):
+    """The server gets the call, and the browser never hears."""
+    await route.fetch()
+    await route.abort()

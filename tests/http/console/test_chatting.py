@@ -50,6 +50,7 @@ async def test_turns_are_inspected_copied_retried_and_forked(console, kim):
 
     await tab.say("pin: " + "x" * 3000)
     await expect(tab.page.get_by_role("alert")).to_contain_text("at most 2 KiB")
+    await tab.button("Edit").click()
     await expect(tab.input).to_have_value("pin: " + "x" * 3000)
 
     await tab.button("Retry").click()

@@ -25,9 +25,10 @@ async def test_a_cut_answer_a_pause_and_an_earlier_failure_are_shown_as_they_are
     await expect(tab.turns.nth(3).locator(".status")).to_have_count(0)
 
     troubles.mend(database)
-    await tab.turns.first.get_by_role("button", name="Retry").click()
+    await tab.turns.first.get_by_role("button", name="Retry").dblclick()
     await expect(tab.answers.nth(3)).to_have_text("All is well.")
     await expect(tab.turns.nth(4).locator(".message")).to_contain_text("Sent again")
+    assert (await chat.facts()).turn_count == 5
 
 
 async def test_an_operator_sees_a_failures_text_and_why_a_request_is_asked_again(console, acme, kim, troubles):

@@ -1,6 +1,7 @@
 from playwright.async_api import expect
 from starlette.responses import HTMLResponse
 
+from tests.http.console.page import Console
 from tests.system import said
 from turnkeep.http.server import serving
 
@@ -43,3 +44,22 @@ async def test_each_tab_stays_its_person_until_someone_signs_out(console, url, a
     await tab.choose("Sign out", menu="Account")
     await expect(tab.button("Sign in")).to_be_visible()
     assert await tab.page.context.cookies() == []
+
+
+async def test_signing_in_again_in_one_tab_signs_in_the_others(console, url, acme):
+    tab = await console("kim")
+    noticed, unaware = [Console(await tab.page.context.new_page(), tab.token) for _ in range(2)]
+    for other in (noticed, unaware):
+        await other.page.goto(url)
+        await expect(other.page.locator(".account")).to_contain_text("kim")
+
+    async with unaware.holding("**/v1/**"):
+        await acme.revoke_token(tab.token.id)
+        for each in (tab, noticed):
+            await each.refresh()
+            await expect(each.main).to_contain_text("Your sign-in has ended")
+        await tab.sign_in(await acme.create_token(person="kim"))
+    await said(acme.as_person("kim"))
+    for other in (noticed, unaware):
+        await other.refresh()
+        await expect(other.rows).to_have_count(1)

@@ -1,18 +1,23 @@
 // Something that the viewer sets off and that may be refused.
-import { useRef, useState } from "./view.js";
+import { useIsShown, useRef, useState } from "./view.js";
+import { toastError } from "./views/toasts.js";
 
-/** `run(work)` does nothing while earlier work goes on, and says whether the work was done. */
-export function useAction() {
+/**
+ * `run(work)` does nothing while earlier work goes on, and says whether the work was done.
+ * A failure becomes `error` or, if its view has gone by then, a toast that starts with `failure`.
+ */
+export function useAction(failure) {
   const [state, setState] = useState({ isBusy: false });
-  const busy = useRef(false);
+  const [busy, isShown] = [useRef(false), useIsShown()];
   async function run(work) {
     if (busy.current) return false;
     setState({ isBusy: (busy.current = true) });
     const error = await work().then(
       () => null,
-      (failure) => failure,
+      (problem) => problem,
     );
     setState({ isBusy: (busy.current = false), error });
+    if (error && !isShown()) toastError(`${failure} ${error.message}`);
     return !error;
   }
   const onSubmit = (work) => (event) => {

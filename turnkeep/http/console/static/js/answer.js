@@ -1,6 +1,7 @@
 // An answer as it is written.
-import { Problem, call, path } from "./api.js";
+import { call, path } from "./api.js";
 import { isVisible, refresh } from "./polling.js";
+import { Problem } from "./problem.js";
 import { useEffect, useRef, useState } from "./view.js";
 
 const NOTHING = { text: "", reasoning: "", tool: null, pause: null, hasUsedTools: false, offset: 0 };
@@ -14,7 +15,7 @@ function dropCodePoints(text, count) {
 
 export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0, offset = 0 }) {
   const next = { ...answer, offset, pause: type === "retrying" ? seconds : null };
-  if (type.startsWith("rewind")) next.pause = answer.pause; // taking text back is no sign that the provider answers again
+  if (type.startsWith("rewind")) next.pause = answer.pause; // no sign that the provider answers again
   if (type === "text") next.text += text;
   else if (type === "reasoning") next.reasoning += text;
   else if (type === "rewind") next.text = dropCodePoints(next.text, drop);
@@ -25,11 +26,10 @@ export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0
 }
 
 /** EventSource cannot send headers, so the stream is read by hand. */
-async function* eventsIn(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+async function* eventsIn(pieces) {
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done;) {
-    const frames = (rest + chunk.value).split("\n\n");
+  for await (const piece of pieces) {
+    const frames = (rest + piece).split("\n\n");
     rest = frames.pop();
     for (const frame of frames) {
       const data = frame.split("\n").find((line) => line.startsWith("data: "));
@@ -50,12 +50,8 @@ export function useAnswer(turn, access) {
 
   async function follow(signal) {
     const headers = { "Last-Event-ID": latest.current.offset };
-    const response = await call("GET", path`chats/${turn.chat_id}/turns/${turn.id}/stream`, {
-      access,
-      headers,
-      signal,
-    });
-    for await (const event of eventsIn(response)) {
+    const stream = call("GET", path`chats/${turn.chat_id}/turns/${turn.id}/stream`, { access, headers, signal });
+    for await (const event of eventsIn(stream)) {
       setAnswer((latest.current = withEvent(latest.current, event)));
       if (["waiting", "resumed", "end"].includes(event.type)) refresh();
       if (event.type === "end") return true;

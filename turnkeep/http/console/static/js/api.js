@@ -1,49 +1,23 @@
-// Calls to the server.
+// Calls to the API, as whoever is signed in.
+import { jsonOf, receive } from "./connection.js";
+import { endSession, session } from "./session.js";
 import { signal } from "./signal.js";
 
-export class Problem extends Error {
-  constructor({ status, code, detail }) {
-    super(detail);
-    Object.assign(this, { status, code });
-  }
-
-  /** Asking again will not help. */
-  get isRefusal() {
-    return this.status >= 400 && this.status < 500;
-  }
-}
-
-/** Opens this tab's cookie. Null when nobody is signed in. */
-export const consoleKey = signal(null);
-export const isReachable = signal(true);
 /** Counts what this tab has changed, so that views look again at once. */
 export const changes = signal(0);
-
-export const unreachable = () =>
-  new Problem({ status: 0, code: "unavailable", detail: "The server cannot be reached. Try again." });
 
 /** A path with every part escaped: path`chats/${id}`. */
 export const path = (strings, ...parts) => String.raw(strings, ...parts.map(encodeURIComponent));
 
-export async function request(url, options) {
-  const response = await fetch(url, options).catch((error) => {
-    if (error.name === "AbortError") throw error;
-    isReachable.set(false);
-    throw unreachable();
-  });
-  isReachable.set(true);
-  if (response.ok) return response;
-  throw await response.json().then((problem) => new Problem(problem), unreachable);
-}
-
 /** `access` is what the viewer offers for reading a chat: a link's secret, a reason, or nothing. */
-export async function call(method, resource, { query = {}, body, access = {}, headers = {}, signal } = {}) {
+export async function* call(method, resource, { query = {}, body, access = {}, headers = {}, signal } = {}) {
   const given = (object) => Object.entries(object).filter(([, value]) => value != null);
-  const search = new URLSearchParams(given(query)).toString();
+  const each = ([name, values]) => [values].flat().map((value) => [name, value]);
+  const search = new URLSearchParams(given(query).flatMap(each)).toString();
   const encoded = (text) => (text ? encodeURIComponent(text.toWellFormed()) : null);
-  const key = consoleKey.get();
+  const { key } = session.get();
   try {
-    return await request(`v1/${resource}${search && "?"}${search}`, {
+    yield* receive(`v1/${resource}${search && "?"}${search}`, {
       method,
       signal,
       body: body && JSON.stringify(body),
@@ -56,12 +30,15 @@ export async function call(method, resource, { query = {}, body, access = {}, he
       }),
     });
   } catch (error) {
-    if (error.status === 401 && key === consoleKey.get()) consoleKey.set(null);
+    if (error.status === 401) {
+      error.message = "Your sign-in had ended.";
+      endSession(key);
+    }
     throw error;
   }
 }
 
-export const get = async (resource, options) => (await call("GET", resource, options)).json();
+export const get = (resource, options) => jsonOf(call("GET", resource, options));
 
 /** Follow the cursor until there are `count` rows, or no more. */
 export async function getRows(resource, { count = Infinity, query, ...options } = {}) {
@@ -76,25 +53,13 @@ export async function getRows(resource, { count = Infinity, query, ...options } 
   return { rows, hasMore: cursor !== null };
 }
 
-export async function change(method, resource, body, headers) {
-  try {
-    const response = await call(method, resource, { body, headers });
-    return response.status === 204 ? null : await response.json();
-  } finally {
-    changes.set(changes.get() + 1);
-  }
-}
+export const change = (method, resource, body, headers) =>
+  jsonOf(call(method, resource, { body, headers })).finally(() => changes.set(changes.get() + 1));
 
-let unanswered = null;
+export const mark = (chat, kind) => change("POST", path`chats/${chat}/marks`, { mark: kind });
 
-/** Send a turn. If no answer came, sending the same again uses the same key, so it cannot run twice. */
-export async function send(resource, body) {
-  const wanted = JSON.stringify([resource, body]);
-  if (unanswered?.wanted !== wanted) {
-    const bytes = [...crypto.getRandomValues(new Uint8Array(16))];
-    unanswered = { wanted, key: bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("") };
-  }
-  const turn = await change("POST", resource, body, { "Idempotency-Key": unanswered.key });
-  unanswered = null;
-  return turn;
-}
+/** A turn's ID belongs to one act of the viewer's, so that trying that act again cannot run it twice. */
+export const newTurnId = () =>
+  [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+
+export const send = (resource, body, turnId) => change("POST", resource, body, { "Idempotency-Key": turnId });

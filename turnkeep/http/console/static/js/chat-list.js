@@ -5,36 +5,58 @@ import { usePoll } from "./polling.js";
 import { useState } from "./view.js";
 
 const PAGE = 50;
+const NEWEST_SHARES = 20;
 
-export function useChatList(openId) {
-  const [{ archived, count }, setWanted] = useState({ archived: false, count: PAGE });
-  async function load() {
-    const shown = await getRows("chats", { count, query: { archived } });
-    // The open chat's marks come from its row, which may be on the other shelf.
-    const isElsewhere = openId && !shown.rows.some((row) => row.id === openId);
-    const other = isElsewhere ? await getRows("chats", { count: PAGE, query: { archived: !archived } }) : { rows: [] };
-    return { ...shown, archived, known: [...shown.rows, ...other.rows] };
-  }
-  const { value, error } = usePoll(load, 3, [archived, count, openId]);
+export const SHELVES = [
+  { name: "Chats", query: {}, empty: "No chats yet." },
+  { name: "Shared", query: { shared: true }, empty: "Nothing is shared with you." },
+  { name: "Archive", query: { archived: true }, empty: "Nothing is archived." },
+  { name: "Removed", query: { removed: true }, empty: "Chats that you remove from your list wait here." },
+];
+const [MAIN, SHARED] = SHELVES;
+
+/** When a chat last had news for the viewer: its activity, or its being shared with them. */
+export const timeOf = (row) =>
+  row.shared_at && new Date(row.shared_at) > new Date(row.last_activity) ? row.shared_at : row.last_activity;
+
+const newestFirst = (one, other) => new Date(timeOf(other)) - new Date(timeOf(one));
+
+/** The first page comes in `groups`. Later pages are `older`, so that they land where the viewer asked for them. */
+async function load(shelf, count) {
+  const [{ rows, hasMore }, shares] = await Promise.all([
+    getRows("chats", { count, query: shelf.query }),
+    shelf === MAIN ? getRows("chats", { count: NEWEST_SHARES, query: SHARED.query }) : { rows: [] },
+  ]);
+  const first = rows.slice(0, PAGE);
+  const isAmong = (some) => (row) => some.some(({ id }) => id === row.id);
+  const isRecent = (row) => first.length === PAGE && newestFirst(row, first.at(-1)) < 0;
+  const arrivals = shares.rows.filter((row) => !row.archived && !isAmong(first)(row) && isRecent(row));
+  const older = rows.slice(PAGE).filter((row) => !isAmong(arrivals)(row));
+  return { shelf, groups: grouped([...first, ...arrivals].sort(newestFirst)), older, hasMore };
+}
+
+export function useChatList() {
+  const [{ shelf, count }, setWanted] = useState({ shelf: MAIN, count: PAGE });
+  const { value, error } = usePoll(() => load(shelf, count), 3, [shelf, count]);
   return {
-    ...(value?.archived === archived && value),
-    archived,
+    ...(value?.shelf === shelf && value),
+    shelf,
     error,
-    find: (id) => value?.known.find((row) => row.id === id),
-    showArchive: (show) => setWanted({ archived: show, count: PAGE }),
-    showMore: () => setWanted({ archived, count: count + PAGE }),
+    show: (wanted) => setWanted({ shelf: wanted, count: PAGE }),
+    showMore: () => setWanted({ shelf, count: count + PAGE }),
   };
 }
 
-/** Agents in the order of their newest chat, each with its days. */
-export function grouped(rows) {
-  const rest = rows.filter((row) => !row.pinned);
-  const days = (its) => DAYS.map((day) => ({ day, rows: its.filter((row) => dayOf(row.last_activity) === day) }));
+/** Pinned chats, then agents in the order of their newest chat, each with its days. */
+function grouped(rows) {
+  const pinned = rows.filter((row) => row.pinned);
+  const days = (its) => DAYS.map((day) => ({ day, rows: its.filter((row) => dayOf(timeOf(row)) === day) }));
+  const agents = Map.groupBy(
+    rows.filter((row) => !row.pinned),
+    (row) => row.agent,
+  );
   return {
-    pinned: rows.filter((row) => row.pinned),
-    agents: [...Map.groupBy(rest, (row) => row.agent)].map(([agent, its]) => ({
-      agent,
-      days: days(its).filter((day) => day.rows.length),
-    })),
+    pinned,
+    agents: [...agents].map(([agent, its]) => ({ agent, days: days(its).filter((day) => day.rows.length) })),
   };
 }

@@ -1,9 +1,11 @@
 // One chat, kept current. Its facts are polled; its content, whose reads are audited, is read only when they change.
 import { get, path } from "./api.js";
 import { usePoll } from "./polling.js";
+import { saying } from "./problem.js";
 import { useRef, useState } from "./view.js";
 
 const PAGE = 20;
+const MISSING = { not_found: "There is no such chat. Check the address. It may have been erased, or have expired." };
 
 export const hasEnded = (turn) => turn.ended_at !== null;
 
@@ -24,7 +26,7 @@ export function useConversation(id, access) {
   }
 
   async function load(last) {
-    const facts = await get(path`chats/${id}/facts`, { access: { link: access.link } });
+    const facts = await get(path`chats/${id}/facts`, { access: { link: access.link } }).catch(saying(MISSING));
     if (!facts.can.includes("read") && !(access.reason && facts.can.includes("read_with_reason"))) {
       reading.current = null;
       return { facts };

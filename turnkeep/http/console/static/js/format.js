@@ -32,6 +32,9 @@ export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${coun
 
 const dollars = new Intl.NumberFormat(undefined, { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 export const cost = (usage) => (usage.cost === null ? "Unknown" : dollars.format(usage.cost));
+/** A budget may limit tokens, dollars or both. */
+export const amounts = ({ tokens, cost }) =>
+  [tokens !== null && counted(tokens, "token"), cost !== null && dollars.format(cost)].filter(Boolean).join(" and ");
 export const tokens = (usage) =>
   `${usage.input_tokens.toLocaleString()} in, ${usage.output_tokens.toLocaleString()} out`;
 

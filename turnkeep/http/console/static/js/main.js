@@ -1,12 +1,12 @@
-import { consoleKey } from "./api.js";
+import { dropSecondClicks } from "./clicks.js";
 import { route, takeToken } from "./route.js";
-import { resume, signIn } from "./session.js";
+import { resume, session, signIn } from "./session.js";
 import { html, render, useLayoutEffect, useState } from "./view.js";
 import { Console } from "./views/console.js";
 import { SignIn } from "./views/sign-in.js";
 
 function App() {
-  const [key, { token }] = [consoleKey.use(), route.use()];
+  const [{ key, hasEnded }, { token }] = [session.use(), route.use()];
   const [link, setLink] = useState({});
   useLayoutEffect(() => {
     if (token === undefined) return;
@@ -14,14 +14,15 @@ function App() {
     signIn(takeToken()).then(
       () => setLink({}),
       (error) => {
-        consoleKey.set(null);
+        session.set({});
         setLink({ error });
       },
     );
   }, [token]);
   if (token !== undefined || link.isPending) return null;
-  return key ? html`<${Console} key=${key} />` : html`<${SignIn} linkError=${link.error} />`;
+  return key ? html`<${Console} key=${key} />` : html`<${SignIn} hasEnded=${hasEnded} linkError=${link.error} />`;
 }
 
 resume();
+dropSecondClicks();
 render(html`<${App} />`, document.getElementById("app"));

@@ -1,7 +1,8 @@
 // Where the viewer is. It is all in the URL's fragment, which browsers send to no server.
 import { signal } from "./signal.js";
 
-const read = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const placeIn = (address) => Object.fromEntries(new URLSearchParams(address.split("#")[1]));
+const read = () => placeIn(location.href);
 
 /** One of {}, {chat, link?}, {page: "approvals"} and {token}. */
 export const route = signal(read());
@@ -12,6 +13,7 @@ export const urlOf = (place) => new URL(hrefOf(place), location.href).href;
 
 export function go(place) {
   location.hash = hrefOf(place);
+  route.set(place); // the event comes later, and what is typed until then belongs to the new page
 }
 
 /** Take a sign-in link's token out of the address bar and of this history entry. */

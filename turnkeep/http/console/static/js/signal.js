@@ -3,18 +3,20 @@ import { useLayoutEffect, useState } from "./view.js";
 
 export function signal(value) {
   const followers = new Set();
+  function follow(follower) {
+    followers.add(follower);
+    return () => followers.delete(follower);
+  }
   return {
+    follow,
     get: () => value,
     set(next) {
       value = next;
-      followers.forEach((follow) => follow(next));
+      followers.forEach((follower) => follower(next));
     },
     use() {
-      const [, follow] = useState(value);
-      useLayoutEffect(() => {
-        followers.add(follow);
-        return () => followers.delete(follow);
-      }, []);
+      const [, show] = useState(value);
+      useLayoutEffect(() => follow(show), []);
       return value;
     },
   };

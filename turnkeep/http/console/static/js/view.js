@@ -2,10 +2,18 @@
 import htm from "../vendor/htm.js";
 import icons from "../vendor/lucide.js";
 import { h } from "../vendor/preact.js";
+import { useLayoutEffect, useRef } from "../vendor/preact-hooks.js";
 
-export { render } from "../vendor/preact.js";
-export { useEffect, useLayoutEffect, useRef, useState } from "../vendor/preact-hooks.js";
+export { createPortal, render } from "../vendor/preact.js";
+export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "../vendor/preact-hooks.js";
 export const html = htm.bind(h);
+
+/** Gives a function that tells whether the view is still on the page. */
+export function useIsShown() {
+  const isShown = useRef(true);
+  useLayoutEffect(() => () => (isShown.current = false), []);
+  return () => isShown.current;
+}
 
 export const Icon = ({ name }) => html`
   <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
@@ -31,4 +39,8 @@ export const Mark = ({ icon, label }) => html`
 
 export const Avatar = ({ name }) => html`<span class="avatar" aria-hidden="true">${[...name][0]}</span>`;
 
-export const Alert = ({ error }) => error && html`<p class="alert" role="alert">${error.message}</p>`;
+/** The children say what failed, and the error why. */
+export const Alert = ({ error, children }) =>
+  error && html`<p class="alert" role="alert">${children}${children && " "}${error.message}</p>`;
+
+export const Note = ({ icon, children }) => html`<p class="note"><${Icon} name=${icon} /><span>${children}</span></p>`;

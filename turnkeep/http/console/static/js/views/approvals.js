@@ -1,27 +1,30 @@
-import { Alert, Icon, html } from "../view.js";
+import { useRequests } from "../requests.js";
+import { Alert, Button, Icon, html } from "../view.js";
 import { PageHeader } from "./page-header.js";
-import { Request, useDetails } from "./request.js";
+import { Request } from "./request.js";
 
-export function Approvals({ open }) {
-  const { rows, error } = useDetails(open);
+export function Approvals() {
+  const { cards, isEmpty, hasMore, error, clearSettled } = useRequests();
+  const clear = () => (document.querySelector("main").focus(), clearSettled());
   return html`
-    <${PageHeader} title="Approvals" subtitle="What agents are waiting for, oldest first" />
-    ${
-      open?.rows.length === 0
-        ? html`<div class="centered">
-          <div class="empty">
-            <${Icon} name="shield-check" />
-            <h2>Nothing is waiting</h2>
-            <p class="quiet">Tool calls that need approval, and agents' questions, show up here.</p>
-          </div>
-        </div>`
-        : html`<div class="scrolls">
-          <div class="column stack">
-            <${Alert} error=${error} />
-            ${rows?.map((request) => html`<${Request} key=${request.id} request=${request} linksToChat />`)}
-            ${open?.hasMore && html`<p class="quiet">More are waiting. They show as these are decided.</p>`}
-          </div>
-        </div>`
-    }
+    <${PageHeader} title="Approvals" subtitle="What agents are waiting for, oldest first">
+      ${clearSettled && html`<${Button} icon="check" label="Clear decided" onClick=${clear} />`}
+    <//>
+    <div class="scrolls">
+      <div class="column stack">
+        ${cards?.map((card) => html`<${Request} key=${card.id} ...${card} linksToChat />`)}
+        ${hasMore && html`<p class="quiet">More are waiting. They show as these are decided.</p>`}
+        ${isEmpty && !error && html`<${NothingWaits} />`}
+      </div>
+    </div>
+    ${error && html`<div class="column dock"><${Alert} error=${error}>The requests could not be loaded.<//></div>`}
   `;
 }
+
+const NothingWaits = () => html`
+  <div class="empty">
+    <${Icon} name="shield-check" />
+    <h2>Nothing is waiting</h2>
+    <p class="quiet">Tool calls that need approval, and agents' questions, show up here.</p>
+  </div>
+`;

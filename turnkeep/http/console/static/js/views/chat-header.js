@@ -1,69 +1,75 @@
 // A chat's title, and what can be done with the chat as a whole.
-import { call, change, path } from "../api.js";
+import { call, change, mark, path } from "../api.js";
 import { copy } from "../clipboard.js";
+import { textOf } from "../connection.js";
 import { counted, titleOf } from "../format.js";
 import { go } from "../route.js";
 import { Button, html } from "../view.js";
-import { Dialog, FormDialog, openDialog } from "./dialog.js";
-import { Facts } from "./facts.js";
+import { FormDialog, useDialog } from "./dialog.js";
+import { FactsDialog } from "./facts.js";
 import { Menu } from "./menu.js";
 import { PageHeader } from "./page-header.js";
 import { Reads } from "./reads.js";
 import { Share } from "./share.js";
-import { attempt, toast } from "./toasts.js";
-
-const mark = (id, kind) => change("POST", path`chats/${id}/marks`, { mark: kind });
+import { toast } from "./toasts.js";
 
 export function copyAsMarkdown(id, access, through) {
-  const text = call("GET", path`chats/${id}/export`, { access, query: { through } }).then((reply) => reply.text());
+  const text = textOf(call("GET", path`chats/${id}/export`, { access, query: { through } }));
   return copy(text).then(() => toast("Copied as Markdown."));
 }
 
-/** `row` is the chat's row in the viewer's list, if it is among those loaded. `page` is there if they may read it. */
-export function ChatHeader({ facts, page, row, me, access, reread }) {
-  const { id, owner } = facts;
-  const can = (ability) => facts.can.includes(ability);
-  const title = titleOf(page && (row ?? page));
-  const marking = (icon, label, kind) => can("mark") && { icon, label, run: () => mark(id, kind) };
-  const opening = (icon, label, dialog) => ({ icon, label, run: () => openDialog(dialog) });
+/** The menu's items for the viewer's own list. */
+function marking({ id, marks }) {
+  if (!marks) return [];
+  const item = (icon, label, kind) => ({ icon, label, run: () => mark(id, kind) });
+  if (marks.removed) return [item("undo-2", "Put back on my list", "restore")];
   async function remove() {
     await mark(id, "remove");
     go({});
-    toast("Removed from your list. Nothing is erased.", { label: "Put back", run: () => mark(id, "read") });
+    toast("Removed from your list. Nothing is erased.", item("undo-2", "Put back", "restore"));
   }
-  function markRead(event) {
-    event.currentTarget.parentElement.querySelector("[aria-haspopup]").focus(); // this button is about to go
-    attempt(() => mark(id, "read"));
-  }
+  return [
+    marks.unread && item("check", "Mark as read", "read"),
+    marks.pinned ? item("pin-off", "Unpin", "unpin") : item("pin", "Pin", "pin"),
+    marks.archived ? item("inbox", "Unarchive", "unarchive") : item("archive", "Archive", "archive"),
+    { icon: "eye-off", label: "Remove from my list", run: remove },
+  ];
+}
+
+/** `page` is there if the viewer may read the chat. */
+export function ChatHeader({ facts, page, me, access, reread }) {
+  const { id, owner } = facts;
+  const dialog = useDialog();
+  const can = (ability) => facts.can.includes(ability);
+  const opening = (icon, label, View) => ({ icon, label, run: () => dialog.open(View) });
   const items = [
-    can("rename") && opening("pencil", "Rename", html`<${Rename} id=${id} title=${title} onDone=${reread} />`),
-    row?.pinned ? marking("pin-off", "Unpin", "unpin") : marking("pin", "Pin", "pin"),
-    row?.archived ? marking("inbox", "Unarchive", "unarchive") : marking("archive", "Archive", "archive"),
+    page && can("rename") && opening("pencil", "Rename", Rename),
     page && { icon: "copy", label: "Copy as Markdown", run: () => copyAsMarkdown(id, access) },
-    can("share") && opening("eye", "Who read this chat", html`<${Reads} id=${id} />`),
-    opening("info", "Facts and cost", html`<${Dialog} title="Facts and cost"><${Facts} facts=${facts} /><//>`),
-    !row && marking("undo-2", "Put back on my list", "read"),
-    can("mark") && { icon: "eye-off", label: "Remove from my list", run: remove },
+    can("share") && opening("eye", "Who read this chat", Reads),
+    can("unshare") && !can("share") && opening("users", "Who has access", Share),
+    opening("info", "Facts and cost", FactsDialog),
+    ...marking(facts),
   ];
   const subtitle = [facts.agent, owner && owner !== me.name && `${owner}'s chat`, counted(facts.turn_count, "turn")];
-  const share = () => openDialog(html`<${Share} id=${id} mayShare=${can("share")} />`);
   return html`
-    <${PageHeader} title=${title} subtitle=${subtitle.filter(Boolean).join(" · ")}>
-      ${row?.unread && html`<${Button} icon="check" label="Mark as read" onClick=${markRead} />`}
-      ${can("unshare") && html`<${Button} icon="share-2" label="Share" onClick=${share} />`}
+    <${PageHeader} title=${titleOf(page)} subtitle=${subtitle.filter(Boolean).join(" · ")}>
+      ${can("share") && html`<${Button} icon="share-2" label="Share" onClick=${() => dialog.open(Share)} />`}
       <${Menu} label="Chat actions" items=${items} />
     <//>
+    ${dialog.render({ facts, page, reread })}
   `;
 }
 
-function Rename({ id, title, onDone }) {
-  const rename = (fields) => change("PUT", path`chats/${id}/title`, fields).then(onDone);
+function Rename({ page, reread, onClose }) {
+  const rename = (fields) => change("PUT", path`chats/${page.id}/title`, fields).then(reread);
   const selectAll = (event) => event.target.select();
+  // The field starts afresh when something expires, since it may hold those words.
+  const kept = [page.turns_gone, page.title === null].join();
   return html`
-    <${FormDialog} title="Rename this chat" action="Rename" onSubmit=${rename}>
-      <label>
+    <${FormDialog} title="Rename this chat" action="Rename" onSubmit=${rename} onClose=${onClose}>
+      <label key=${kept}>
         Title
-        <input name="title" defaultValue=${title} required autofocus autocomplete="off" onFocus=${selectAll} />
+        <input name="title" defaultValue=${page.title} required autofocus autocomplete="off" onFocus=${selectAll} />
       </label>
     <//>
   `;

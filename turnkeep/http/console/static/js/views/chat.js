@@ -1,54 +1,78 @@
 // The page of one chat.
-import { change, path, send } from "../api.js";
+import { change, mark, path } from "../api.js";
 import { hasEnded, useConversation } from "../conversation.js";
-import { Icon, IconButton, html, useEffect, useRef, useState } from "../view.js";
+import { post, useOutbox } from "../unsent.js";
+import { Alert, Icon, IconButton, Note, html, useRef, useState } from "../view.js";
 import { ChatHeader } from "./chat-header.js";
 import { Composer } from "./composer.js";
-import { closeDialog } from "./dialog.js";
+import { Outbox } from "./outbox.js";
 import { PageHeader } from "./page-header.js";
 import { PrivateChat } from "./private-chat.js";
 import { ReadsBanner } from "./reads.js";
+import { Stop } from "./stop.js";
 import { Thread } from "./thread.js";
 import { attempt } from "./toasts.js";
 
-export function Chat({ id, link, row, me }) {
+export function Chat({ id, link, me }) {
   const [reason, setReason] = useState(null);
   const access = { link, reason };
   const { facts, page, error, loadOlder, reread } = useConversation(id, access);
+  const hasUnsent = useOutbox(id).length > 0;
   const wasOpen = useRef(false);
   wasOpen.current ||= Boolean(page);
 
-  useEffect(() => void (wasOpen.current && !page && closeDialog()), [!page]);
-
-  if (!facts) return error ? html`<${Missing} error=${error} />` : html`<${PageHeader} />`;
-  if (!page) {
+  if (facts && !page) {
     return html`
-      <${ChatHeader} facts=${facts} row=${row} me=${me} />
+      <${ChatHeader} key="closed" facts=${facts} me=${me} />
       <${PrivateChat}
         facts=${facts}
         me=${me}
         hasLostAccess=${wasOpen.current}
         hasLink=${Boolean(link)}
+        error=${error}
         onReason=${setReason}
       />
     `;
   }
-  const current = page.turns.find((turn) => !hasEnded(turn));
-  const stop = () => attempt(() => change("POST", path`chats/${id}/turns/${current.id}/stop`));
+  if (!page && error) return html`<${Missing} id=${id} error=${error} />`;
+  // A chat that was just started has its box at once, since the viewer may still be typing.
+  const dock = (page || hasUnsent) && html`<${Dock} key="dock" ...${{ id, facts, page, access, error, reread }} />`;
+  if (!page) {
+    return html`
+      <${PageHeader} />
+      <div class="scrolls"><div class="column"><${Outbox} chat=${id} turns=${[]} /></div></div>
+      ${dock}
+    `;
+  }
+  const hasNews = facts.marks?.unread && !facts.marks.removed && facts.state !== "running";
+  const onSeen = hasNews && (() => attempt(() => mark(id, "read")));
   return html`
-    <${ChatHeader} facts=${facts} page=${page} row=${row} me=${me} access=${access} reread=${reread} />
-    ${facts.can.includes("share") && html`<${ReadsBanner} id=${id} />`}
-    <${Thread} page=${page} can=${facts.can} access=${access} me=${me} loadOlder=${loadOlder} />
+    <${ChatHeader} key="open" facts=${facts} page=${page} me=${me} access=${access} reread=${reread} />
+    ${facts.can.includes("share") && html`<${ReadsBanner} facts=${facts} />`}
+    <${Thread} page=${page} can=${facts.can} access=${access} me=${me} loadOlder=${loadOlder} onSeen=${onSeen} />
+    ${dock}
+  `;
+}
+
+/** Below the thread. There are no `facts` or `page` while the chat opens. */
+function Dock({ id, facts, page, access, error, reread }) {
+  const mayReply = facts?.can.includes("continue") ?? true;
+  const current = page?.turns.find((turn) => !hasEnded(turn));
+  const mayStop = current && facts.can.includes("stop");
+  return html`
     <div class="column dock">
-      <${Pins} page=${page} mayRemove=${facts.can.includes("continue")} reread=${reread} />
+      <${Alert} error=${error}>This chat may be out of date.<//>
+      ${page && html`<${Pins} page=${page} mayRemove=${mayReply} reread=${reread} />`}
       ${
-        facts.can.includes("continue")
+        mayReply
           ? html`<${Composer}
-            placeholder=${current ? "Write the next message" : `Message ${facts.agent}`}
-            onSend=${(message) => send(path`chats/${id}/turns`, { message, if_busy: "queue" })}
-            onStop=${current && facts.can.includes("stop") && stop}
-          />`
-          : html`<p class="read-only"><${Icon} name="eye" />${whyReadOnly(facts, access)}</p>`
+            chat=${id}
+            placeholder=${page && !current ? `Message ${facts.agent}` : "Write the next message"}
+            onSend=${(message) => post(id, { message })}
+          >
+            ${mayStop && html`<${Stop} key=${current.id} chat=${id} turn=${current.id} />`}
+          <//>`
+          : html`<${Note} icon="eye">${whyReadOnly(facts, access)}<//>`
       }
     </div>
   `;
@@ -71,13 +95,14 @@ function Pins({ page, mayRemove, reread }) {
   return page.pins.length > 0 && html`<ul class="pins" aria-label="Pinned context">${page.pins.map(chip)}</ul>`;
 }
 
-const Missing = ({ error }) => html`
+const Missing = ({ id, error }) => html`
   <${PageHeader} title="Chat" />
   <div class="centered">
     <div class="empty">
       <${Icon} name="info" />
       <h2>This chat cannot be opened</h2>
       <p class="quiet" role="alert">${error.message}</p>
+      <${Outbox} chat=${id} />
     </div>
   </div>
 `;

@@ -1,10 +1,10 @@
-// Where a message is written. The draft is in this element alone, and is stored nowhere.
-import { useAction } from "../action.js";
-import { Alert, IconButton, html, useLayoutEffect, useRef, useState } from "../view.js";
+// Where a message is written.
+import { drafts, setDraft } from "../unsent.js";
+import { IconButton, html, useLayoutEffect, useRef } from "../view.js";
 
-export function Composer({ placeholder, onSend, onStop }) {
-  const [draft, setDraft] = useState("");
-  const [action, input] = [useAction(), useRef()];
+/** Without `onSend` the viewer can only type. The children are buttons that go beside Send. */
+export function Composer({ chat, placeholder, onSend, children }) {
+  const [draft, input] = [drafts.use().get(chat) ?? "", useRef()];
   useLayoutEffect(() => {
     const isBrowsingList = document.activeElement?.matches("a.row:focus-visible");
     if (matchMedia("(pointer: fine)").matches && !isBrowsingList) input.current.focus();
@@ -17,26 +17,16 @@ export function Composer({ placeholder, onSend, onStop }) {
   function submit(event) {
     event.preventDefault();
     const message = input.current.value;
-    if (!message.trim()) return;
-    action.run(async () => {
-      setDraft((input.current.value = ""));
-      try {
-        await onSend(message);
-      } catch (error) {
-        setDraft((typedSince) => message + typedSince);
-        throw error;
-      }
-    });
-  }
-  function stop() {
-    onStop();
+    if (!onSend || !message.trim()) return;
+    setDraft(chat, (input.current.value = ""));
+    onSend(message);
     input.current.focus();
   }
+  const maySend = onSend && draft.trim();
   // Enter also confirms a word in an input method, which Safari reports as key code 229.
   const sends = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229;
 
   return html`
-    <${Alert} error=${action.error} />
     <form class="composer" onSubmit=${submit}>
       <textarea
         ref=${input}
@@ -46,17 +36,11 @@ export function Composer({ placeholder, onSend, onStop }) {
         autocomplete="off"
         placeholder=${placeholder}
         value=${draft}
-        onInput=${(event) => setDraft(event.target.value)}
+        onInput=${(event) => setDraft(chat, event.target.value)}
         onKeyDown=${(event) => sends(event) && submit(event)}
       />
-      ${onStop && html`<${IconButton} icon="square" label="Stop" class="round stop" onClick=${stop} />`}
-      <${IconButton}
-        type="submit"
-        icon="arrow-up"
-        label="Send"
-        class="round send"
-        disabled=${action.isBusy || !draft.trim()}
-      />
+      ${children}
+      <${IconButton} type="submit" icon="arrow-up" label="Send" class="round send" disabled=${!maySend} />
     </form>
   `;
 }

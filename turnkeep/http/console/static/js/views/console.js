@@ -1,12 +1,12 @@
 // The frame around every page.
-import { get, getRows, isReachable } from "../api.js";
-import { useChatList } from "../chat-list.js";
+import { get } from "../api.js";
+import { isReachable } from "../connection.js";
 import { usePoll } from "../polling.js";
 import { route } from "../route.js";
-import { html, useEffect } from "../view.js";
+import { recognize } from "../session.js";
+import { Alert, html, useEffect } from "../view.js";
 import { Approvals } from "./approvals.js";
 import { Chat } from "./chat.js";
-import { Dialogs, closeDialog } from "./dialog.js";
 import { NewChat } from "./new-chat.js";
 import { isDrawerOpen } from "./page-header.js";
 import { Sidebar } from "./sidebar.js";
@@ -14,28 +14,25 @@ import { Toasts } from "./toasts.js";
 
 export function Console() {
   const [place, isOpen] = [route.use(), isDrawerOpen.use()];
-  const { value: me, error } = usePoll(() => get("me"), 30);
-  const requests = usePoll(() => getRows("requests", { count: 200, query: { details: false } }), 4).value;
-  const list = useChatList(place.chat);
-  useEffect(() => () => (isDrawerOpen.set(false), closeDialog()), [place]);
+  const { value: me, error } = usePoll(() => get("me").then(recognize), 30);
+  useEffect(() => () => isDrawerOpen.set(false), [place]);
 
   let page = html`<${NewChat} me=${me} />`;
-  if (place.page === "approvals") page = html`<${Approvals} open=${requests} />`;
+  if (place.page === "approvals") page = html`<${Approvals} />`;
   if (place.chat) {
     const { chat, link } = place;
-    page = html`<${Chat} key=${[chat, link].join()} id=${chat} link=${link} row=${list.find(chat)} me=${me} />`;
+    page = html`<${Chat} key=${[chat, link].join()} id=${chat} link=${link} me=${me} />`;
   }
   const close = () => isDrawerOpen.set(false);
   return html`
     <div class="console ${isOpen ? "drawer-open" : ""}" onKeyDown=${(event) => event.key === "Escape" && close()}>
       <button class="skip" onClick=${() => document.querySelector("main").focus()}>Skip the list of chats</button>
-      <${Sidebar} me=${me} list=${list} requests=${requests} />
+      <${Sidebar} me=${me} />
       <div class="scrim" onClick=${close} />
       <main tabindex="-1" inert=${isOpen}>
-        ${!isReachable.use() && html`<p class="offline" role="status">The server cannot be reached. Reconnecting…</p>`}
-        ${me ? page : error && html`<div class="centered"><p class="alert" role="alert">${error.message}</p></div>`}
+        ${!isReachable.use() && html`<p class="offline" role="status">No connection. Trying again…</p>`}
+        ${me ? page : error && html`<div class="centered"><${Alert} error=${error} /></div>`}
       </main>
-      <${Dialogs} />
       <${Toasts} />
     </div>
   `;

@@ -1,35 +1,44 @@
-// One modal dialog at a time. The browser keeps the focus inside it, and gives it back afterwards.
+// Modal dialogs. Each belongs to the view that opened it: it shows that view's present data, and goes when it goes.
 import { useAction } from "../action.js";
-import { signal } from "../signal.js";
-import { Alert, IconButton, html, useLayoutEffect, useRef } from "../view.js";
+import { Alert, IconButton, createPortal, html, useIsShown, useLayoutEffect, useRef, useState } from "../view.js";
 
-const shown = signal(null);
-
-export const openDialog = shown.set;
-export const closeDialog = () => document.querySelector("dialog")?.close();
-export const Dialogs = () => shown.use();
-
-export function Dialog({ title, children }) {
-  const element = useRef();
-  useLayoutEffect(() => element.current.showModal(), []);
-  return html`
-    <dialog ref=${element} aria-labelledby="dialog-title" onClose=${() => shown.set(null)}>
-      <h2 id="dialog-title">${title}</h2>
-      ${children}
-      <${IconButton} icon="x" label="Close" class="icon-button close" onClick=${closeDialog} />
-    </dialog>
-  `;
+/** `open(View)` chooses the dialog, and `render(props)` draws it with these and `onClose`. */
+export function useDialog() {
+  const [{ View }, show] = useState({});
+  return {
+    open: (chosen) => show({ View: chosen }),
+    render: (props) => View && html`<${View} ...${props} onClose=${() => show({})} />`,
+  };
 }
 
-export function FormDialog({ title, action: label, onSubmit, children }) {
-  const action = useAction();
+/** The browser keeps the focus inside it, and gives it back afterwards. */
+export function Dialog({ title, onClose, children }) {
+  const element = useRef();
+  useLayoutEffect(() => {
+    const dialog = element.current;
+    dialog.showModal();
+    return () => dialog.close();
+  }, []);
+  const content = html`
+    <dialog ref=${element} aria-labelledby="dialog-title" onClose=${onClose}>
+      <h2 id="dialog-title">${title}</h2>
+      ${children}
+      <${IconButton} icon="x" label="Close" class="icon-button close" onClick=${onClose} />
+    </dialog>
+  `;
+  return createPortal(content, document.body);
+}
+
+export function FormDialog({ title, action: label, onSubmit, onClose, children }) {
+  const [action, isShown] = [useAction(`${label} failed.`), useIsShown()];
+  const submit = action.onSubmit((fields) => onSubmit(fields).then(() => isShown() && onClose()));
   return html`
-    <${Dialog} title=${title}>
-      <form class="stack" onSubmit=${action.onSubmit((fields) => onSubmit(fields).then(closeDialog))}>
+    <${Dialog} title=${title} onClose=${onClose}>
+      <form class="stack" onSubmit=${submit}>
         ${children}
         <${Alert} error=${action.error} />
         <div class="buttons">
-          <button type="button" class="plain" onClick=${closeDialog}>Cancel</button>
+          <button type="button" class="plain" onClick=${onClose}>${action.isBusy ? "Close" : "Cancel"}</button>
           <button class="primary" disabled=${action.isBusy}>${label}</button>
         </div>
       </form>

@@ -1,5 +1,6 @@
 import { STATES, cost, fullTime, tokens } from "../format.js";
 import { html } from "../view.js";
+import { Dialog } from "./dialog.js";
 
 export const Pairs = ({ pairs }) => html`
   <dl class="pairs">
@@ -21,3 +22,6 @@ export function Facts({ facts }) {
   };
   return html`<${Pairs} pairs=${pairs} />`;
 }
+
+export const FactsDialog = ({ facts, onClose }) =>
+  html`<${Dialog} title="Facts and cost" onClose=${onClose}><${Facts} facts=${facts} /><//>`;

@@ -3,19 +3,22 @@ import { getRows, path } from "../api.js";
 import { fullTime } from "../format.js";
 import { usePoll } from "../polling.js";
 import { Alert, Avatar, Icon, html, useState } from "../view.js";
-import { Dialog, openDialog } from "./dialog.js";
+import { Dialog, useDialog } from "./dialog.js";
+import { ShowMore } from "./show-more.js";
 
 const PAGE = 50;
 
-export function ReadsBanner({ id }) {
-  const newest = usePoll(() => getRows(path`chats/${id}/reads`, { count: 1 }), 10).value?.rows[0];
+export function ReadsBanner({ facts }) {
+  const dialog = useDialog();
+  const newest = usePoll(() => getRows(path`chats/${facts.id}/reads`, { count: 1 }), 10).value?.rows[0];
   if (!newest) return null;
   return html`
     <p class="banner">
       <${Icon} name="eye" />
       <span><bdi>${newest.reader}</bdi> read this chat on ${fullTime(newest.at)}.</span>
-      <button class="link" onClick=${() => openDialog(html`<${Reads} id=${id} />`)}>See why</button>
+      <button class="link" onClick=${() => dialog.open(Reads)}>See why</button>
     </p>
+    ${dialog.render({ facts })}
   `;
 }
 
@@ -26,9 +29,9 @@ function withoutRepeats(reads) {
   ];
 }
 
-export function Reads({ id }) {
+export function Reads({ facts, onClose }) {
   const [count, setCount] = useState(PAGE);
-  const { value, error } = usePoll(() => getRows(path`chats/${id}/reads`, { count }), 10, [count]);
+  const { value, error } = usePoll(() => getRows(path`chats/${facts.id}/reads`, { count }), 10, [count]);
   const notice = (read) => html`
     <li>
       <${Avatar} name=${read.reader} />
@@ -39,13 +42,13 @@ export function Reads({ id }) {
     </li>
   `;
   return html`
-    <${Dialog} title="Who read this chat">
+    <${Dialog} title="Who read this chat" onClose=${onClose}>
       <div class="stack">
         <p class="quiet">Reads by people it is not shared with, who had to give a reason.</p>
         <${Alert} error=${error} />
         ${value?.rows.length === 0 && html`<p>There are none to show.</p>`}
         <ul class="people">${value && withoutRepeats(value.rows).map(notice)}</ul>
-        ${value?.hasMore && html`<button class="more" onClick=${() => setCount(count + PAGE)}>Show more</button>`}
+        ${value && html`<${ShowMore} hasMore=${value.hasMore} onMore=${() => setCount(count + PAGE)} />`}
       </div>
     <//>
   `;

@@ -1,29 +1,16 @@
-// What a turn waits for, and the controls for someone who may decide it.
+// One request: what a turn waits for, the controls for someone who may decide it, and then its outcome.
 import { useAction } from "../action.js";
-import { change, getRows, path } from "../api.js";
-import { recentTime } from "../format.js";
-import { usePoll } from "../polling.js";
+import { change, path } from "../api.js";
+import { useIsNew } from "../clicks.js";
+import { amounts, recentTime } from "../format.js";
+import { saying } from "../problem.js";
 import { hrefOf } from "../route.js";
-import { Alert, html } from "../view.js";
+import { Alert, Icon, html, useLayoutEffect, useRef, useState } from "../view.js";
+import { Pairs } from "./facts.js";
 
 const KINDS = { approval: "Approval", question: "Question", budget: "Budget", event: "Event" };
-
-/** Seeing details is an audited read, so they are fetched only when the open requests change. */
-export function useDetails(open, chat) {
-  const ids = open?.rows.map((request) => request.id + request.may_decide).join();
-  async function load(last) {
-    if (!ids || ids === last?.ids) return last;
-    return { ids, ...(await getRows("requests", { count: open.rows.length, query: { chat } })) };
-  }
-  const { value, error } = usePoll(load, 5, [ids]);
-  const stillOpen = (request) => open?.rows.some(({ id }) => id === request.id);
-  return { rows: value?.rows.filter(stillOpen), error };
-}
-
-export function ChatRequests({ chat }) {
-  const open = usePoll(() => getRows("requests", { query: { chat, details: false } }), 3).value;
-  return useDetails(open, chat).rows?.map((request) => html`<${Request} key=${request.id} request=${request} />`);
-}
+const ACCEPTED = { approval: "Approved", question: "Answered", budget: "Granted", event: "Sent" };
+const TOO_LATE = "Your decision came too late, and did not count.";
 
 function headline({ kind, agent, name }) {
   if (kind === "approval") return html`<bdi>${agent}</bdi> wants to run <code>${name}</code>`;
@@ -32,51 +19,97 @@ function headline({ kind, agent, name }) {
 }
 
 function decide({ id, kind, chat_id, name }, { verb = "answer", ...fields }) {
-  if (kind === "event") return change("POST", path`chats/${chat_id}/events`, { name, ...fields });
-  return change("POST", path`requests/${id}/${verb}`, verb === "approve" ? undefined : fields);
+  const deciding =
+    kind === "event" && verb !== "deny"
+      ? change("POST", path`chats/${chat_id}/events`, { name, ...fields })
+      : change("POST", path`requests/${id}/${verb}`, verb === "approve" ? undefined : fields);
+  return deciding.catch(saying({ already_decided: TOO_LATE }));
 }
 
-export function Request({ request, linksToChat }) {
-  const action = useAction();
+/** A card never shrinks, so that no other card slides under the pointer. */
+function useSteadyHeight() {
+  const card = useRef();
+  useLayoutEffect(() => void (card.current.style.minHeight = `${card.current.getBoundingClientRect().height}px`));
+  return card;
+}
+
+export function Request({ facts, details, linksToChat }) {
+  const [action, isNew, card] = [useAction("Your decision did not count."), useIsNew(), useSteadyHeight()];
+  const [isSent, setSent] = useState(false);
+  const submit = action.onSubmit(async (fields) => {
+    card.current.focus({ preventScroll: true }); // the controls are about to go
+    await decide(facts, fields);
+    setSent(true);
+  });
+  if (!facts) {
+    const gone = html`<p class="quiet">This request was erased, or has expired.</p>`;
+    return html`<article class="request settled" tabindex="-1" ref=${card}>${gone}</article>`;
+  }
+  const wasLate = action.error?.code === "already_decided";
+  const isOpen = facts.state === "open" && !wasLate;
+  const controls = html`
+    <form onSubmit=${submit}>
+      <fieldset class="buttons" disabled=${isNew || isSent || action.isBusy}>
+        <${Controls} ...${facts} choices=${details?.choices ?? []} />
+      </fieldset>
+    </form>
+  `;
   return html`
-    <article class="request" aria-label=${KINDS[request.kind]}>
+    <article class="request ${isOpen ? "" : "settled"}" aria-label=${KINDS[facts.kind]} tabindex="-1" ref=${card}>
       <header>
-        <span class="state waiting">${KINDS[request.kind]}</span>
-        <time class="quiet small" datetime=${request.created_at}>${recentTime(request.created_at)}</time>
-        ${linksToChat && html`<a class="small" href=${hrefOf({ chat: request.chat_id })}>Open chat</a>`}
+        <span class="state ${isOpen ? "waiting" : ""}">${KINDS[facts.kind]}</span>
+        <span class="line quiet small">
+          Asked by <bdi>${facts.sender}</bdi> · ${recentTime(facts.created_at)}
+        </span>
+        ${linksToChat && html`<a class="small" href=${hrefOf({ chat: facts.chat_id })}>Open chat</a>`}
       </header>
-      <h2>${headline(request)}</h2>
-      ${
-        request.asked_again_because &&
-        html`<p class="asked-again"><strong>Asked again.</strong> <bdi>${request.asked_again_because}</bdi></p>`
-      }
-      ${request.arguments && html`<pre tabindex="0">${request.arguments}</pre>`}
-      ${request.question && html`<p class="question" dir="auto">${request.question}</p>`}
-      ${
-        request.may_decide
-          ? html`<form onSubmit=${action.onSubmit((fields) => decide(request, fields))}>
-            <fieldset class="buttons" disabled=${action.isBusy}><${Controls} request=${request} /></fieldset>
-          </form>`
-          : html`<p class="quiet">Waiting for an operator.</p>`
-      }
-      <${Alert} error=${action.error} />
+      <h2>${headline(facts)}</h2>
+      ${details && html`<${Details} ...${details} />`}
+      ${isOpen && (facts.may_decide ? controls : html`<p class="quiet">Waiting for an operator.</p>`)}
+      ${isOpen ? html`<${Alert} error=${action.error} />` : html`<${Outcome} ...${facts} wasLate=${wasLate} />`}
     </article>
   `;
 }
 
-function Controls({ request }) {
+function Details({ asked_again_because: why, arguments: given, question, budget }) {
+  const { spent, limit, grant } = budget ?? {};
+  const pairs = budget && { Spent: amounts(spent), Limit: amounts(limit), "A grant adds": amounts(grant) };
+  return html`
+    ${why && html`<p class="warning"><strong>Asked again.</strong> <bdi>${why}</bdi></p>`}
+    ${given && html`<pre tabindex="0">${given}</pre>`}
+    ${question && html`<p class="plain-text">${question}</p>`}
+    ${pairs && html`<${Pairs} pairs=${pairs} />`}
+  `;
+}
+
+function Outcome({ kind, state, decided_by: decider, wasLate }) {
+  const [icon, words] = {
+    open: ["info", "Decided already"], // until the next look tells how
+    approved: ["check", ACCEPTED[kind]],
+    denied: ["x", "Denied"],
+    closed: ["circle-stop", "Closed: its turn ended first"],
+  }[state];
+  return html`
+    <p class="outcome ${state}" role="status">
+      <${Icon} name=${icon} />
+      <span>
+        <strong>${words}${decider && html` by <bdi>${decider}</bdi>`}.</strong>
+        ${wasLate && html`<span class="too-late"> ${TOO_LATE}</span>`}
+      </span>
+    </p>
+  `;
+}
+
+function Controls({ kind, choices, sender, sender_removed: isOrphaned }) {
   const field = (name, label, required) =>
     html`<input name=${name} aria-label=${label} placeholder=${label} required=${required} autocomplete="off" />`;
   // Deny comes first, so that Enter in the note's field never approves.
-  const denyOr = (verb, label) => html`
-    <button class="plain" name="verb" value="deny">Deny</button>
-    <button class="primary" name="verb" value=${verb}>${label}</button>
-  `;
-  if (request.kind === "approval") return [field("note", "Note, if you deny"), denyOr("approve", "Approve")];
-  if (request.kind === "budget") return denyOr("grant", "Grant as much again");
-  if (request.kind === "event")
-    return [field("payload", "Payload"), html`<button class="primary">Send the event</button>`];
-  if (!request.choices.length)
-    return [field("text", "Your answer", true), html`<button class="primary">Answer</button>`];
-  return request.choices.map((choice) => html`<button class="plain" name="text" value=${choice}>${choice}</button>`);
+  const deny = html`<button class="plain" name="verb" value="deny">Deny</button>`;
+  const accept = (verb, label) => html`<button class="primary" name="verb" value=${verb}>${label}</button>`;
+  if (isOrphaned) return [html`<p class="quiet"><bdi>${sender}</bdi> is no longer a member.</p>`, deny];
+  if (kind === "approval") return [field("note", "Note, if you deny"), deny, accept("approve", "Approve")];
+  if (kind === "budget") return [deny, accept("grant", "Grant")];
+  if (kind === "event") return [field("payload", "Payload"), html`<button class="primary">Send the event</button>`];
+  if (!choices.length) return [field("text", "Your answer", true), accept("answer", "Answer")];
+  return choices.map((choice) => html`<button class="plain" name="text" value=${choice}>${choice}</button>`);
 }

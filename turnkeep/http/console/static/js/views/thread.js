@@ -1,14 +1,19 @@
 // The turns of a chat. It keeps to the newest unless the viewer scrolls away, and brings older ones at the top.
+import { isVisible } from "../polling.js";
 import { IconButton, html, useEffect, useLayoutEffect, useRef, useState } from "../view.js";
+import { Outbox } from "./outbox.js";
 import { Turn } from "./turn.js";
 
 const NEAR = 60;
 
-export function Thread({ page, can, access, me, loadOlder }) {
+/** `onSeen`, if given, is called once the end of the thread is in the viewer's sight. */
+export function Thread({ page, can, access, me, loadOlder, onSeen }) {
   const [scroller, older] = [useRef(), useRef()];
   const [isAway, setAway] = useState(false);
   const view = useRef({ follows: true, top: 0, anchor: null }).current;
   const last = page.turns.at(-1);
+  const isSeen = isVisible.use() && !isAway && Boolean(onSeen);
+  useEffect(() => void (isSeen && onSeen()), [isSeen, page.last_activity]);
 
   function toNewest() {
     view.follows = true;
@@ -41,14 +46,19 @@ export function Thread({ page, can, access, me, loadOlder }) {
     return () => sight.disconnect();
   }, [page.cursor]);
 
+  function showOlder() {
+    scroller.current.focus(); // the button goes with the last page
+    loadOlder();
+  }
   const turn = (each) =>
-    html`<${Turn} key=${each.id} turn=${each} isLast=${each === last} can=${can} access=${access} me=${me} />`;
+    html`<${Turn} key=${each.id} turn=${each} last=${last} can=${can} access=${access} me=${me} />`;
   return html`
     <div class="thread-frame">
       <section class="thread" aria-label="Messages" tabindex="0" ref=${scroller} onScroll=${onScroll}>
         <div class="column">
-          ${page.cursor && html`<button class="more" ref=${older} onClick=${loadOlder}>Show older turns</button>`}
+          ${page.cursor && html`<button class="more" ref=${older} onClick=${showOlder}>Show older turns</button>`}
           ${page.turns.map(turn)}
+          <${Outbox} chat=${page.id} turns=${page.turns} />
         </div>
       </section>
       ${
