@@ -13,6 +13,8 @@ async def system(settings_on):
 async def test_budget_is_granted(cli, as_kim, kim):
     chat = await said(kim, "tool order", "thrifty")
     [request] = (await cli.json("approvals", "list"))["rows"]
+    listing = " ".join((await cli.ok("approvals", "list")).split())
+    assert "asked by kim" in listing and "tokens of 1 tokens; a grant adds 1 tokens" in listing
     grant = ("approvals", "grant", request["id"])
     for bad in (("--tokens", "-5"), ("--tokens", "0"), ("--cost", "lots"), ("--cost", ""), ("--cost", "$")):
         assert await cli.refusal(*grant, *bad) == "invalid", bad
@@ -21,6 +23,7 @@ async def test_budget_is_granted(cli, as_kim, kim):
     assert await cli.ok(*grant, "--tokens", "5000", "--cost", " $0.50") == "Granted.\n"
     assert await as_kim.ok("conversation", "watch", chat.id) == "Result: found order\n"
     assert await cli.refusal(*grant) == "already_decided"
+    assert "approved by operator" in " ".join((await cli.ok("approvals", "list", "--id", request["id"])).split())
 
 
 async def test_an_event_reaches_the_turn_that_waits_for_it(cli, as_kim, kim):

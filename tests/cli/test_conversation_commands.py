@@ -88,6 +88,9 @@ async def test_marks_and_filters_shape_the_list(as_kim, kim):
     await as_kim.ok("conversation", "archive", second)
     await as_kim.ok("conversation", "remove", first)
     assert (await listed(), await listed("--archived")) == ([], [second])
+    assert (await listed("--removed"), await listed("--shared")) == ([first], [])
+    await as_kim.ok("conversation", "restore", first)
+    assert (await listed(), await listed("--removed")) == ([first], [])
 
 
 async def test_a_read_with_a_reason_is_audited_as_through_the_cli(cli, as_kim, kim):

@@ -24,11 +24,11 @@ from turnkeep.agents.files import Files
 from turnkeep.agents.journal import Journal, asked_again, shown
 from turnkeep.agents.state import StateType
 from turnkeep.core.endings import Finish
-from turnkeep.core.journal import MEMORY_STEP, Call, Decision, Reply, Step, Wait, spent_on
+from turnkeep.core.journal import MEMORY_STEP, Call, Decision, Details, Reply, Step, Wait, spent_on
 from turnkeep.core.memory import Memory
 from turnkeep.core.parts import FilePart, StoredPart
 from turnkeep.core.stream import Event
-from turnkeep.core.usage import Budget, Usage
+from turnkeep.core.usage import Budget, BudgetReached, Usage
 from turnkeep.core.window import History, Window
 
 _SETTLE_SECONDS = 0.02
@@ -211,8 +211,9 @@ class Run:
 
     async def await_budget(self) -> None:
         while (budget := self.rules.budget) and self._limit and self._limit.is_reached(self._known_spending()):
-            wait = Wait(f"budget:{self._grants}", "budget")
-            if wait in self.waits:  # a nested agent has reached it too
+            reached = BudgetReached.of(self._known_spending(), self._limit, budget)
+            wait = Wait(f"budget:{self._grants}", "budget", details=Details(budget=reached))
+            if any(other.key == wait.key for other in self.waits):  # a nested agent has reached it too
                 await self.park()
             [reply] = await self.wait([wait])
             if not reply.approved:

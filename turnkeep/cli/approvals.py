@@ -6,6 +6,7 @@ import typer
 
 from turnkeep.cli import values
 from turnkeep.cli.command import Call, Cursor, Limit, command, group
+from turnkeep.core.usage import Amount, BudgetReached
 
 commands = group("approvals", "Approve tools, answer questions and grant budget to waiting turns.")
 
@@ -16,26 +17,38 @@ RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="Its ID in `ap
 async def list_requests(
     call: Call,
     chat: Annotated[str | None, typer.Option(help="Only this chat's.")] = None,
+    ids: Annotated[list[str] | None, typer.Option("--id", help="Only this request, decided or not.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
     """List the tenant's open requests, oldest first."""
-    page = await call.session.requests(chat=chat, limit=limit, cursor=cursor)
+    page = await call.session.requests(chat=chat, ids=ids or None, limit=limit, cursor=cursor)
     rows = (
         (
             call.out.lines(row.id, f"chat {row.chat_id}", row.created_at),
             call.out.lines(
                 f"{row.kind} for {row.agent}",
+                f"asked by {row.sender}" + (", who has been removed" if row.sender_removed else ""),
                 row.name,
                 row.arguments,
                 row.question,
                 row.choices,
                 row.asked_again_because and f"asked again: {row.asked_again_because}",
+                row.budget and _spending(row.budget),
+                None if row.state == "open" else " by ".join(filter(None, (row.state, row.decided_by))),
             ),
         )
         for row in page.rows
     )
     call.out.table(page, ("id", "request"), rows, empty="Nothing waits.")
+
+
+def _spending(budget: BudgetReached) -> str:
+    def amount(of: Amount) -> str:
+        measures = of.tokens is not None and f"{of.tokens:,} tokens", of.cost is not None and f"${of.cost:f}"
+        return " and ".join(measure for measure in measures if measure)
+
+    return f"spent {amount(budget.spent)} of {amount(budget.limit)}; a grant adds {amount(budget.grant)}"
 
 
 @command(commands, signal=True)

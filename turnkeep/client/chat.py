@@ -241,3 +241,7 @@ class Chat:
     async def remove(self) -> Sent:
         """Hide the chat from this person's list. Nothing is erased."""
         return await self.mark("remove")
+
+    async def restore(self) -> Sent:
+        """Put a removed chat back on this person's list, with the marks that it had."""
+        return await self.mark("restore")

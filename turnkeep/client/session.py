@@ -22,6 +22,7 @@ from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ListRow, Member, Page, Request
 from turnkeep.services.access import members
 from turnkeep.services.chats import catalogs, reading, reserving
+from turnkeep.services.lists import shelves
 from turnkeep.services.turns import requests
 from turnkeep.transport.backend import Backend
 
@@ -93,21 +94,40 @@ class Session:
         return self.chat(chat_id).turn(turn_id, reason=reason)
 
     async def list(
-        self, *, archived: bool = False, agent: str | None = None, limit: int = 20, cursor: str | None = None
+        self,
+        *,
+        archived: bool = False,
+        removed: bool = False,
+        shared: bool = False,
+        agent: str | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
     ) -> Page[ListRow]:
+        """The person's list or, instead, the chats that they archived or removed, or that others shared with them."""
         wanted = Query(limits.page_size(limit), archived, limits.optional_name("agent's name", agent))
-        limits.flag("archived", archived)
+        if limits.flag("archived", archived) + limits.flag("removed", removed) + limits.flag("shared", shared) > 1:
+            raise Invalid("Archived, removed and shared chats are three lists. Ask for one at a time.")
+        if removed or shared:
+            shelf = shelves.removed if removed else shelves.shared
+            return await self._store.read(shelf, self.actor, wanted.agent, limit, cursor)
         return await list_page(self._backend, self.actor, wanted, cursor)
 
     async def requests(
-        self, *, chat: str | None = None, details: bool = True, limit: int = 50, cursor: str | None = None
+        self,
+        *,
+        chat: str | None = None,
+        ids: Sequence[str] | None = None,
+        details: bool = True,
+        limit: int = 50,
+        cursor: str | None = None,
     ) -> Page[Request]:
         """The tenant's open requests, oldest first, with details for a caller who may decide them.
 
-        Seeing details is an audited read, so poll without them.
+        Seeing details is an audited read, so poll without them, and ask for each new request's once, by `ids`.
+        That gives those requests in any state, and so also tells who decided one.
         """
         run = self._store.write if limits.flag("details", details) else self._store.read
-        return await run(requests.open_page, self.actor, chat, limit, cursor, details)
+        return await run(requests.open_page, self.actor, chat, limit, cursor, details, ids)
 
     async def _decide(self, request_id: str, **decision: Any) -> Sent:
         chat_id = await self._store.read(requests.chat_of, self.actor, request_id)

@@ -20,7 +20,7 @@ from turnkeep.core.text import byte_size
 IfBusy = Literal["refuse", "queue", "interrupt"]
 Trigger = Literal["webhook", "routine"]
 RequestKind = Literal["approval", "question", "budget"]
-MarkKind = Literal["pin", "unpin", "archive", "unarchive", "read", "remove"]
+MarkKind = Literal["pin", "unpin", "archive", "unarchive", "read", "remove", "restore"]
 
 LINK_PREFIX = "link:"
 """Begins the grantee of a share that is a link."""

@@ -6,7 +6,7 @@ from turnkeep.core import access
 from turnkeep.core.commands import Decide
 from turnkeep.core.journal import Decision, Details, Reply, Wait, WaitKind
 from turnkeep.core.records import RequestRow, plain
-from turnkeep.core.refusals import Invalid
+from turnkeep.core.refusals import AlreadyDecided, Forbidden, Invalid
 
 _HOW_TO_SETTLE: dict[WaitKind, str] = {
     "approval": "This request is for a tool's approval. Approve it or deny it.",
@@ -32,9 +32,20 @@ def check_fit(decision: Decide, kind: WaitKind) -> None:
         raise Invalid(_HOW_TO_SETTLE[kind])
 
 
-def reply_to(request: RequestRow, decision: Decide) -> Reply:
-    text = _answer(request, decision.text) if request.kind == "question" else decision.text
-    return Reply(decision.approve, text, decision.tokens, decision.cost)
+def reply_to(request: RequestRow, decision: Decide, by: str) -> Reply:
+    text = _answer(request, decision.text) if request.kind == "question" and decision.approve else decision.text
+    return Reply(decision.approve, text, decision.tokens, decision.cost, by)
+
+
+def already_decided(request: RequestRow) -> AlreadyDecided:
+    if request.state != "decided":
+        return AlreadyDecided("This request's turn has ended, so there is nothing to decide.")
+    reply = decision_of(request).reply
+    return AlreadyDecided(f"This request was {reply.verdict} already{f', by {reply.by}' if reply.by else ''}.")
+
+
+def sender_removed() -> Forbidden:
+    return Forbidden("Whoever sent this turn's message has been removed, so it cannot go on. Deny its request.")
 
 
 def _answer(question: RequestRow, text: str) -> str:

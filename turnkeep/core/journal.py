@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from turnkeep.core.endings import Finish
 from turnkeep.core.memory import Memory
-from turnkeep.core.usage import Usage
+from turnkeep.core.usage import BudgetReached, Usage
 
 WaitKind = Literal["approval", "question", "budget", "event"]
 
@@ -122,6 +122,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     question: str | None = None
     choices: tuple[str, ...] = ()
     asked_again_because: str | None = None
+    budget: BudgetReached | None = None
     call_id: str | None = None
     """For an approval: that of the call's events and parts."""
 
@@ -141,6 +142,12 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """A question's answer, a refusal's note or an event's payload."""
     tokens: int | None = None
     cost: Decimal | None = None
+    by: str | None = None
+    """The name of whoever decided."""
+
+    @property
+    def verdict(self) -> Literal["approved", "denied"]:
+        return "approved" if self.approved else "denied"
 
 
 class Decision(Struct, frozen=True):

@@ -61,7 +61,6 @@ from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import Reply, WaitKind
 from turnkeep.core.records import PinRow, RequestRow, TurnRow, as_json, plain, usage_of
 from turnkeep.core.refusals import (
-    AlreadyDecided,
     Busy,
     Forbidden,
     Invalid,
@@ -229,7 +228,7 @@ class _Machine:
             case Decide():
                 return self._decide_request(command, context, found)
             case SendEvent():
-                return self._send_event(command, context)
+                return self._send_event(command, context, found)
             case Share() | Unshare():
                 self._change_share(command, context, found)
             case Rename():
@@ -539,21 +538,27 @@ class _Machine:
     def _decide_request(self, decision: Decide, context: AccessContext, found: Lookups) -> str:
         if (request := found.request) is None:
             raise no_such_request()
-        decisions.check_fit(decision, request.kind)
+        is_dismissed = found.sender_removed and not decision.approve  # of any kind, since the turn then fails
+        if not is_dismissed:
+            decisions.check_fit(decision, request.kind)
         still_open = [each for each in _loaded(self.requests) if each.id == request.id and each.state == "open"]
-        settled = None if still_open else AlreadyDecided("This request is decided already, or its turn has ended.")
+        settled = None if still_open else decisions.already_decided(request)
         refuse(context.refusal(decisions.rule_for(request.kind)), settled)
-        self._settle(still_open[0], decisions.reply_to(request, decision))
+        if found.sender_removed and not is_dismissed:
+            raise decisions.sender_removed()
+        self._settle(still_open[0], decisions.reply_to(request, decision, context.caller.name))
         facts = {"request": request.id, "kind": request.kind, "name": request.name, "approved": decision.approve}
         self.writes.append(Audit(context, "request.decided", facts))
         return request.turn_id
 
-    def _send_event(self, event: SendEvent, context: AccessContext) -> str:
+    def _send_event(self, event: SendEvent, context: AccessContext, found: Lookups) -> str:
         """An event that comes before its turn waits for it is kept for that turn, as a request with no key."""
         if self.current is None:
             raise NotFound("No turn of this chat is running or waiting, so nothing can take the event.")
         context.require(access.GRANT)
-        requests, reply = _loaded(self.requests), Reply(text=event.payload)
+        if found.sender_removed:
+            raise decisions.sender_removed()
+        requests, reply = _loaded(self.requests), Reply(text=event.payload, by=context.caller.name)
         if waiting := [
             each for each in requests if (each.state, each.kind, each.name) == ("open", "event", event.name)
         ]:
@@ -736,7 +741,9 @@ class _Machine:
                 raise NotFound(
                     "This chat has no such link, so nothing was revoked. List its shares for the links' IDs."
                 )
-        if is_sharing != found.is_shared and grantee_id != self.chat.owner_id:
+        is_renewed = is_sharing and found.is_shared and found.is_removed_from_list  # to that person it is new
+        if (is_sharing != found.is_shared or is_renewed) and grantee_id != self.chat.owner_id:
+            self.writes += [SetShare(grantee_id, False)] if is_renewed else []
             self.writes.append(SetShare(grantee_id, is_sharing))
             self.writes += [SetMark(member.id, None)] if member else []
             self.writes.append(Audit(context, "conversation.shared" if is_sharing else "conversation.unshared", named))

@@ -52,9 +52,13 @@ class Lookups(Struct, kw_only=True):
     """The name of the chat's data subject."""
     files: dict[str, FilePart] = {}
     request: RequestRow | None = None
+    sender_removed: bool = False
+    """Whoever sent the current turn is no longer a member."""
     grantee: MemberRow | None = None
     is_shared: bool = False
     """The chat is shared with that person, team or link already."""
+    is_removed_from_list: bool = False
+    """That person has removed the chat from their list."""
     pins: list[PinRow] | None = None
     """For a new version that pins a fact: the pins of the turns that it would follow."""
     switch: PathChange | None = None

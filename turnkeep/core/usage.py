@@ -41,3 +41,27 @@ class Budget(Struct, frozen=True, kw_only=True):
             tokens=None if self.tokens is None else self.tokens + (tokens or 0),
             cost=None if self.cost is None else Decimal(str(self.cost)) + Decimal(str(cost or 0)),
         )
+
+
+class Amount(Struct, frozen=True):
+    """Of tokens and US dollars. None is for a measure that the budget does not limit."""
+
+    tokens: int | None
+    cost: Decimal | None
+
+    @classmethod
+    def of(cls, budget: Budget) -> "Amount":
+        return cls(budget.tokens, None if budget.cost is None else Decimal(str(budget.cost)))
+
+
+class BudgetReached(Struct, frozen=True):
+    spent: Amount
+    limit: Amount
+    """With the grants so far."""
+    grant: Amount
+    """What a grant adds by default."""
+
+    @classmethod
+    def of(cls, usage: Usage, limit: Budget, grant: Budget) -> "BudgetReached":
+        spent = Amount(None if limit.tokens is None else usage.tokens, None if limit.cost is None else usage.cost)
+        return cls(spent, Amount.of(limit), Amount.of(grant))

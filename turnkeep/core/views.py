@@ -11,9 +11,11 @@ from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
 from turnkeep.core.parts import FilePart, TextPart
 from turnkeep.core.stream import TurnState
-from turnkeep.core.usage import Usage
+from turnkeep.core.usage import BudgetReached, Usage
 
 ChatState = Literal["running", "waiting_for_you", "waiting", "done", "failed", "cancelled"]
+RequestState = Literal["open", "approved", "denied", "closed"]
+"""An answer, a grant and an event count as `approved`. `closed` means that the turn ended first."""
 Item = TypeVar("Item")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -77,6 +79,13 @@ class TurnResult(TurnFacts, frozen=True, kw_only=True):
     """The stored turn failed its integrity check, so none of its text is given."""
 
 
+class Marks(Struct, frozen=True, kw_only=True):
+    unread: bool
+    pinned: bool
+    archived: bool
+    removed: bool
+
+
 class ChatFacts(Struct, frozen=True, kw_only=True):
     id: str
     tenant: str
@@ -100,6 +109,8 @@ class ChatFacts(Struct, frozen=True, kw_only=True):
     forked_from: str | None
     can: tuple[str, ...]
     """What the caller may do: read, read_with_reason, continue, fork, stop, share, unshare, rename, mark."""
+    marks: Marks | None = None
+    """The caller's own, if they may mark the chat."""
 
 
 class Pin(Struct, frozen=True):
@@ -139,6 +150,8 @@ class ListRow(Struct, frozen=True, kw_only=True):
     pinned: bool
     archived: bool
     shared_with_you: bool
+    shared_at: datetime | None = None
+    """For someone else's chat: when it was last shared with you, or with a team of yours."""
 
 
 class Shared(Struct, frozen=True):
@@ -146,6 +159,8 @@ class Shared(Struct, frozen=True):
     name: str
     """For a link, its ID."""
     created_at: datetime
+    may_continue: bool | None = None
+    """For a person: whether their role and permission let them send messages."""
 
 
 class Link(Struct, frozen=True):
@@ -175,6 +190,12 @@ class Request(Struct, frozen=True, kw_only=True):
     name: str
     """The tool to approve, or the event that is waited for."""
     created_at: datetime
+    sender: str
+    """Who sent the turn's message."""
+    sender_removed: bool
+    """Then the turn cannot go on, and the request can only be denied."""
+    state: RequestState
+    decided_by: str | None
     may_decide: bool
     arguments: str | None = None
     question: str | None = None
@@ -183,6 +204,7 @@ class Request(Struct, frozen=True, kw_only=True):
     """For an approval: that of the call's events and parts."""
     asked_again_because: str | None = None
     """Set if this turn had a decision already, which covered something else."""
+    budget: BudgetReached | None = None
 
 
 class AuditRecord(Struct, frozen=True, kw_only=True):

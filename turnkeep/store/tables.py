@@ -374,7 +374,7 @@ shares = _table(
     _key("chat_id"),
     _key("grantee_id"),  # a person, a team, or `link:` and the hash of a secret
     _required("created_at", int),
-    _index("shares_by_grantee", "grantee_id"),
+    _index("shares_by_grantee", "grantee_id", "created_at", "chat_id"),
 )
 
 list_rows = _table(

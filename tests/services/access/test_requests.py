@@ -5,7 +5,8 @@ import pytest
 from tests.scripted import Script
 from tests.services.access.helpers import every_row, listed, on_both_databases, refusal
 from tests.system import eventually, running, unique
-from turnkeep import Budget, wait_for_event
+from turnkeep import Budget, Refused, wait_for_event
+from turnkeep.core.usage import Amount
 from turnkeep.worker import App
 from turnkeep.workflows import conversation
 
@@ -89,11 +90,53 @@ async def test_a_turn_whose_sender_is_removed_while_it_waits_does_not_go_on_as_t
     await kim.chat(turn.chat_id).share(person="lee")
     await acme.remove_person("kim")
     await acme.put_person("kim", content=True)
-    await olga.approve(request)
+    assert (await olga.requests()).rows[0].sender_removed
+    assert await refusal(olga.approve(request)) == "forbidden"
+    await olga.deny(request)
     chat = acme.as_person("lee").chat(turn.chat_id)
     result = await chat.turn(turn.id).result()
     assert (result.state, result.error) == ("failed", "Its sender was removed while the turn waited.")
     assert "refunded" not in repr((await chat.log()).rows)
+
+
+async def test_a_removed_senders_question_or_event_can_only_be_denied(acme, kim, olga):
+    (asking, question), (awaiting, event) = await waiting(kim, "ask Paint"), await waiting(kim, "now", "dispatcher")
+    await acme.remove_person("kim")
+    assert await refusal(olga.answer(question, "Red")) == "forbidden"
+    assert await refusal(olga.chat(awaiting.chat_id).send_event("packed")) == "forbidden"
+    for turn, request in ((asking, question), (awaiting, event)):
+        await olga.deny(request)
+        assert (await olga.chat(turn.chat_id).turn(turn.id).settled()).error_code == "access_lost"
+
+
+@on_both_databases
+async def test_requests_named_by_id_say_who_asked_and_who_decided(system, acme, kim, olga):
+    turns, ids = zip(*[await waiting(kim, f"refund {number}") for number in range(4)], strict=True)
+    await olga.approve(ids[0])
+    await acme.as_person("ada").deny(ids[1])
+    await turns[2].stop()
+    with pytest.raises(Refused, match="denied already, by ada"):
+        await olga.approve(ids[1])
+
+    rows = (await olga.requests(ids=[each.upper() for each in ids])).rows
+    assert [(row.sender, row.state, row.decided_by, bool(row.arguments)) for row in rows] == [
+        ("kim", "approved", "olga", False),
+        ("kim", "denied", "ada", False),
+        ("kim", "closed", None, False),
+        ("kim", "open", None, True),
+    ]
+    views = (await acme.audit(event="conversation.view")).rows
+    assert [record.chat_id for record in views if record.actor == "olga"] == [turns[3].chat_id]
+    assert (await (await system.tenant()).as_person("olga").requests(ids=ids)).rows == []
+    assert [await refusal(olga.requests(ids=bad)) for bad in (ids[0], ids * 51)] == ["invalid", "too_large"]
+
+
+async def test_a_budget_request_gives_its_amounts(kim, olga):
+    turn, request = await waiting(kim, "tool 7", "thrifty")
+    await olga.grant(request, tokens=2)
+    spent = (await turn.settled()).usage.tokens
+    [budget] = [row.budget for row in (await olga.requests()).rows]
+    assert (budget.spent, budget.limit, budget.grant) == (Amount(spent, None), Amount(3, None), Amount(1, None))
 
 
 async def test_a_question_takes_one_of_its_choices_however_it_is_typed(kim, olga):

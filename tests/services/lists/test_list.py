@@ -64,6 +64,7 @@ async def test_a_row_has_its_fields_and_loses_its_text_with_the_permission(acme,
         "pinned": False,
         "archived": False,
         "shared_with_you": False,
+        "shared_at": None,
     }
     assert {name: getattr(row, name) for name in row.__struct_fields__} == fields
     await acme.put_person("kim", content=False)
@@ -136,7 +137,7 @@ async def test_titles_marks_and_shares_are_no_activity(kim):
 
 
 @pytest.mark.parametrize("audience", [{"person": "lee"}, {"team": "desk"}], ids=["person", "team"])
-async def test_a_removed_chat_stays_hidden_until_its_remover_pins_reads_or_writes(acme, kim, lee, audience):
+async def test_a_removed_chat_stays_hidden_until_its_remover_restores_pins_reads_or_writes(acme, kim, lee, audience):
     await acme.put_person("lee", content=True, teams=["desk"])
     chat = await said(kim)
     await chat.share(**audience)
@@ -145,7 +146,7 @@ async def test_a_removed_chat_stays_hidden_until_its_remover_pins_reads_or_write
     await theirs.read()
     await answer(chat.send("Anyone there?"))
     assert (await listed(kim), await listed(lee)) == ([chat.id], [])
-    for bring_back in (theirs.mark_read, lambda: answer(theirs.send("Back")), theirs.pin):
+    for bring_back in (theirs.restore, theirs.mark_read, lambda: answer(theirs.send("Back")), theirs.pin):
         await bring_back()
         assert await listed(lee) == [chat.id]
         await theirs.remove()
@@ -153,7 +154,7 @@ async def test_a_removed_chat_stays_hidden_until_its_remover_pins_reads_or_write
 
 
 @pytest.mark.parametrize("audience", [{"person": "lee"}, {"team": "desk"}], ids=["person", "team"])
-async def test_marks_outlast_a_share_that_ends_and_is_made_again(system, acme, kim, lee, audience):
+async def test_a_share_that_is_made_again_keeps_a_pin_and_undoes_a_removal(system, acme, kim, lee, audience):
     await acme.put_person("lee", content=True, teams=["desk"])
     pinned, removed = (kim.chat(chat.id) for chat in await seed_chats(system.chats, acme, "kim", 2))
     await asyncio.gather(pinned.share(**audience), removed.share(**audience))
@@ -161,8 +162,7 @@ async def test_marks_outlast_a_share_that_ends_and_is_made_again(system, acme, k
     await asyncio.gather(pinned.unshare(**audience), removed.unshare(**audience))
     assert await listed(lee) == []
     await asyncio.gather(pinned.share(**audience), removed.share(**audience))
-    row = await only_row(lee)
-    assert (row.id, row.pinned) == (pinned.id, True)
+    assert [(row.id, row.pinned) for row in (await lee.list()).rows] == [(pinned.id, True), (removed.id, False)]
 
 
 async def test_a_one_off_job_is_on_no_list(kim):

@@ -26,6 +26,7 @@ MARKS = {
     "unarchive": {"archived": False},
     "read": {"unread": False, "removed": False},
     "remove": {"removed": True},
+    "restore": {"removed": False},
 }
 
 
@@ -64,8 +65,10 @@ class Chat:
         for marks in self.marks.values():
             marks["unread"] = True
 
-    def is_listed_for(self, person):
-        return (person is self.owner or not self.refusal(person)) and not self.marks[person].get("removed")
+    def is_listed_for(self, person, removed=False):
+        return (person is self.owner or not self.refusal(person)) and self.marks[person].get(
+            "removed", False
+        ) == removed
 
     def row(self, person):
         marks, decides = self.marks[person], person.content and ROLES[person.name] == "operator"
@@ -155,6 +158,10 @@ class Tenant(RuleBasedStateMachine):
         lacking = not person.content or (guest and not guest.content)
         expected = "no_content_permission" if lacking else None if person is chat.owner else "forbidden"
         if self.attempt(real.share(**{"person" if guest else "team": audience}), expected):
+            if guest or audience not in chat.shares:
+                for each in [guest] if guest else [each for each in self.people.values() if audience in each.teams]:
+                    if each is not chat.owner:
+                        chat.marks[each]["removed"] = False
             chat.shares.add(guest or audience)
 
     @rule(number=chat_numbers, name=names, by_owner=mostly, audience=audiences)
@@ -189,6 +196,8 @@ class Tenant(RuleBasedStateMachine):
             assert [{name: getattr(row, name) for name in fields} for row in real] == [
                 row for row in rows if row["archived"] == archived
             ]
+        real = await every_row(self.tenant.as_person(person.name).list, removed=True, limit=2)
+        assert {row.id for row in real} == {chat.id for chat in chats if chat.is_listed_for(person, removed=True)}
 
     async def check_reads(self, person):
         for chat in self.chats:

@@ -20,6 +20,7 @@ _MARKS: dict[MarkKind, tuple[str, str]] = {
     "unarchive": ("Bring a chat back from your archive.", "Unarchived."),
     "read": ("Mark a chat as read.", "Marked as read."),
     "remove": ("Hide a chat from your list. Nothing is erased.", "Removed from your list."),
+    "restore": ("Put a removed chat back on your list, as it was.", "Back on your list."),
 }
 
 
@@ -27,12 +28,17 @@ _MARKS: dict[MarkKind, tuple[str, str]] = {
 async def mine(
     call: Call,
     archived: Annotated[bool, typer.Option("--archived", help="List the archive instead.")] = False,
+    removed: Annotated[bool, typer.Option("--removed", help="List the chats that you removed instead.")] = False,
+    shared: Annotated[bool, typer.Option("--shared", help="Only those shared with you, newest share first.")] = False,
     agent: Annotated[str | None, typer.Option(help="Only the chats with this agent.")] = None,
     limit: Limit = 20,
     cursor: Cursor = None,
 ) -> None:
     """List your own chats and those shared with you."""
-    show_list(call.out, await call.session.list(archived=archived, agent=agent, limit=limit, cursor=cursor))
+    page = await call.session.list(
+        archived=archived, removed=removed, shared=shared, agent=agent, limit=limit, cursor=cursor
+    )
+    show_list(call.out, page)
 
 
 def show_list(out: Output, page: "Page[ListRow]") -> None:

@@ -28,10 +28,19 @@ class NewMark(Body):
 
 @routes("GET", "/chats")
 async def list_chats(
-    me: Me, archived: bool = False, agent: str | None = None, limit: Limit = 20, cursor: Cursor = None
+    me: Me,
+    archived: bool = False,
+    removed: bool = False,
+    shared: bool = False,
+    agent: str | None = None,
+    limit: Limit = 20,
+    cursor: Cursor = None,
 ) -> Page[ListRow]:
-    """Your own chats and those shared with you: pinned first, then by last activity."""
-    return await me.list(archived=archived, agent=agent, limit=limit, cursor=cursor)
+    """Your own chats and those shared with you: pinned first, then by last activity.
+
+    Or one of: those that you `archived`, those that you `removed`, and those `shared` with you, newest share first.
+    """
+    return await me.list(archived=archived, removed=removed, shared=shared, agent=agent, limit=limit, cursor=cursor)
 
 
 @routes("GET", "/chats/{chat_id}")
@@ -86,5 +95,5 @@ async def rename_chat(chat: TheChat, body: NewTitle) -> None:
 
 @routes("POST", "/chats/{chat_id}/marks")
 async def mark_chat(chat: TheChat, body: NewMark) -> None:
-    """Change your own list. `remove` erases nothing, and `read` puts the chat back."""
+    """Change your own list. `remove` erases nothing, and `restore` puts the chat back as it was."""
     await chat.mark(body.mark)

@@ -1,12 +1,16 @@
 """What turns wait for: approvals, answers, budget and outside events."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from fastapi import Query
 
 from turnkeep.core.views import Page, Request
 from turnkeep.http.api.inputs import Body, Cursor, Limit, Me, TheChat
 from turnkeep.http.api.routes import Routes
 
 routes = Routes("requests")
+
+Ids = Annotated[list[str] | None, Query(alias="id", description="Only these requests, decided or not. Repeat it.")]
 
 
 class Denial(Body):
@@ -33,10 +37,10 @@ class OutsideEvent(Body):
 
 @routes("GET", "/requests")
 async def list_requests(
-    me: Me, chat: str | None = None, details: bool = True, limit: Limit = 50, cursor: Cursor = None
+    me: Me, chat: str | None = None, ids: Ids = None, details: bool = True, limit: Limit = 50, cursor: Cursor = None
 ) -> Page[Request]:
     """The tenant's open requests, oldest first. Poll with `details=false`: seeing details is an audited read."""
-    return await me.requests(chat=chat, details=details, limit=limit, cursor=cursor)
+    return await me.requests(chat=chat, ids=ids, details=details, limit=limit, cursor=cursor)
 
 
 @routes("POST", "/requests/{request_id}/approve")

@@ -166,6 +166,7 @@ class ChatChange:
             case transitions.SetShare(grantee_id, is_shared):
                 if is_shared:
                     tx.insert(tables.shares, chat_id=chat.id, grantee_id=grantee_id, created_at=tx.now)
+                    marks.restore_for(tx, grantee_id, chat)
                 else:
                     tx.delete(tables.shares, chat_id=chat.id, grantee_id=grantee_id)
             case transitions.SetMark(list_id, mark):

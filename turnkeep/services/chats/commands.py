@@ -18,6 +18,7 @@ from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_acc
 from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.files import attached
+from turnkeep.services.lists import marks
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths, requests
 from turnkeep.store import tables
@@ -108,16 +109,25 @@ def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessCon
                 found.turn = lookup.find(change.content, command.turn or chat.latest_turn, with_content=True)
         case commands.Decide():
             found.request = requests.find(change.content, command.request)
+            found.sender_removed = _lost_its_sender(tx, change)
+        case commands.SendEvent():
+            found.sender_removed = _lost_its_sender(tx, change)
         case commands.Share() | commands.Unshare():
             if name := command.person or command.team:
                 found.grantee = members.find(tx, context.tenant, "person" if command.person else "team", name)
             grantee_id = link_grantee(command.link) if command.link else found.grantee and found.grantee.id
             found.is_shared = bool(grantee_id and sharing.is_shared(tx, chat.id, grantee_id))
-        case commands.Rename() | commands.Mark() | commands.RemovePin() | commands.SendEvent():
+            if command.person and found.grantee:
+                found.is_removed_from_list = marks.of(tx, found.grantee.id, chat).removed
+        case commands.Rename() | commands.Mark() | commands.RemovePin():
             pass
         case _:
             assert_never(command)
     return found
+
+
+def _lost_its_sender(tx: Tx, change: ChatChange) -> bool:
+    return change.state.current is not None and members.is_removed(tx, change.state.current.sender_id)
 
 
 @runs_on_loop

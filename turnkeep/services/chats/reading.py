@@ -18,6 +18,7 @@ from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadN
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
 from turnkeep.services.chats import pins
+from turnkeep.services.lists import marks
 from turnkeep.services.turns import lookup, paths, stream
 from turnkeep.store import paging, tables
 from turnkeep.store.content import kept, text_or_none
@@ -130,6 +131,7 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
         trigger=chat.trigger,
         forked_from=chat.forked_from,
         can=tuple(can),
+        marks=marks.of(tx, context.caller.id, chat) if "mark" in can else None,
     )
 
 

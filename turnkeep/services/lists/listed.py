@@ -3,32 +3,37 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import BindParameter, and_, bindparam, exists, select
+from sqlalchemy import BindParameter, and_, bindparam, exists, func, or_, select
 
 from turnkeep.core import access
-from turnkeep.core.access import Relation
+from turnkeep.core.access import Caller, Relation
+from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.listing import Change, Place
 from turnkeep.core.retention import Retention
 from turnkeep.core.views import ListRow, moment
-from turnkeep.services.access.context import is_held, is_shared_with, load_access
+from turnkeep.services.access.context import is_held, load_access
 from turnkeep.services.chats.reading import state_for
 from turnkeep.services.lists import outbox
 from turnkeep.store.content import text_or_none
 from turnkeep.store.rows import CHAT
-from turnkeep.store.tables import chats, list_rows, memberships
+from turnkeep.store.tables import chats, list_rows, memberships, shares
 from turnkeep.store.transaction import Tx, runs_on_loop
 
 _PERSON: BindParameter[str] = bindparam("person")
-_TEAMS = select(memberships.c.team_id).where(
-    memberships.c.person_id == _PERSON, exists().where(list_rows.c.list_id == memberships.c.team_id)
-)
+_ALL_TEAMS = select(memberships.c.team_id).where(memberships.c.person_id == _PERSON)
+_TEAMS = _ALL_TEAMS.where(exists().where(list_rows.c.list_id == memberships.c.team_id))
 _IDS: BindParameter[list[str]] = bindparam("ids", expanding=True)
 # Naming the IDs again keeps PostgreSQL from reading the whole of a list that it takes to be short.
 _OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.chat_id.in_(_IDS))
 _MARKS = list_rows.c.listed, list_rows.c.pinned, list_rows.c.archived, list_rows.c.removed, list_rows.c.read_count
+_SHARED_AT = (
+    select(func.max(shares.c.created_at))
+    .where(shares.c.chat_id == chats.c.id, or_(shares.c.grantee_id == _PERSON, shares.c.grantee_id.in_(_ALL_TEAMS)))
+    .scalar_subquery()
+)
 _ROWS = (
-    select(*CHAT.columns, is_shared_with(_PERSON).label("shared"), is_held().label("held"), *_MARKS)
+    select(*CHAT.columns, _SHARED_AT.label("shared_at"), is_held().label("held"), *_MARKS)
     .select_from(chats.outerjoin(list_rows, _OWN_ROW))
     .where(chats.c.id.in_(_IDS))
 )
@@ -40,10 +45,21 @@ class Lists(Struct, frozen=True):
     own_only: bool
 
 
+class Visible(Struct, frozen=True):
+    row: ListRow
+    removed: bool
+    on_own_list: bool
+
+
+def teams_of(tx: Tx, caller: Caller) -> list[str]:
+    """Those that have chats which the caller may see."""
+    return tx.scalars(_TEAMS, person=caller.id) if caller.content else []
+
+
 @runs_on_loop
 def of_caller(tx: Tx, actor: Actor) -> Lists:
     caller = load_access(tx, actor).require(access.LIST).caller
-    teams = tx.scalars(_TEAMS, person=caller.id) if caller.content else []
+    teams = teams_of(tx, caller)
     return Lists({list_id: outbox.pending_of(tx, list_id) for list_id in (caller.id, *teams)}, not caller.content)
 
 
@@ -51,18 +67,25 @@ def of_caller(tx: Tx, actor: Actor) -> Lists:
 def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tuple[Place, ListRow]]:
     """The rows that the caller may see now. Each place comes with whether a team's list gave it."""
     context = load_access(tx, actor).require(access.LIST)
-    caller, ids = context.caller, [chat_id for (_, _, chat_id), _ in places]
+    found, shown = visible(tx, context, [chat_id for (_, _, chat_id), _ in places]), []
+    for place, from_team in places:
+        if (chat := found.get(place[2])) and not chat.removed:
+            is_marked = chat.row.pinned or chat.row.archived  # a team's list knows no marks
+            if not is_marked if from_team else chat.on_own_list:
+                shown.append((place, chat.row))
+    return shown
+
+
+def visible(tx: Tx, context: AccessContext, ids: Sequence[str]) -> dict[str, Visible]:
+    """Those of these chats that the caller owns, or may read by a share."""
+    caller, shown = context.caller, {}
     found = {row.chats_id: row for row in tx.all(_ROWS, person=caller.id, ids=ids)}
-    keys, shown = tx.keys(found) if caller.content else {}, []
-    for chat_id, (place, from_team) in zip(ids, places, strict=True):
-        if (row := found.get(chat_id)) is None:
-            continue
+    keys = tx.keys(found) if caller.content else {}
+    for row in found.values():
         chat, retention = CHAT.of(row), Retention.of(context.tenant, tx.now, held=row.held)
-        relation = Relation(owner=chat.owner_id == caller.id, shared=row.shared)
+        relation = Relation(owner=chat.owner_id == caller.id, shared=row.shared_at is not None)
         may_read = access.refusal(access.READ, caller, relation) is None
-        is_there = retention.is_live(chat) and (may_read or relation.owner)
-        is_in_place = not (row.pinned or row.archived) if from_team else row.listed  # a team's list knows no marks
-        if row.removed or not (is_there and is_in_place):
+        if not (retention.is_live(chat) and (may_read or relation.owner)):
             continue
         key = keys.get(chat.id) if may_read else None
         title = text_or_none(key, chats.c.title, retention.title(chat))
@@ -78,6 +101,7 @@ def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tup
             pinned=bool(row.pinned),
             archived=bool(row.archived),
             shared_with_you=not relation.owner,
+            shared_at=None if relation.owner else moment(row.shared_at),
         )
-        shown.append((place, listed))
+        shown[chat.id] = Visible(listed, bool(row.removed), bool(row.listed))
     return shown

@@ -1,24 +1,27 @@
 """Reading what turns wait for: approvals, questions, budget and outside events."""
 
+from collections.abc import Sequence
+
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select
 
 from turnkeep.core import access, decisions, limits
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
-from turnkeep.core.journal import Decision, Details
+from turnkeep.core.journal import Decision, Details, Reply
 from turnkeep.core.records import RequestRow
-from turnkeep.core.refusals import no_such_request
+from turnkeep.core.refusals import Invalid, TooLarge, no_such_request
 from turnkeep.core.views import Page, Request, moment
 from turnkeep.services.access import audit
-from turnkeep.services.access.context import in_scope, is_held, load_access
+from turnkeep.services.access.context import OPERATOR, in_scope, is_held, load_access
 from turnkeep.store import paging
 from turnkeep.store.content import ChatContent, kept, opened, text_or_none
 from turnkeep.store.rows import REQUEST
-from turnkeep.store.tables import chats, requests, turns
+from turnkeep.store.tables import chats, members, requests, turns
 from turnkeep.store.transaction import Row, Tx
 
 _WITH_ID = kept(requests, *REQUEST.columns).where(requests.c.id == bindparam("id"))
+_SENDER_REMOVED = (turns.c.sender_id != OPERATOR.id) & ~exists().where(members.c.id == turns.c.sender_id)
 _OF_TURN = (
     select(*REQUEST.columns)
     .where(requests.c.chat_id == bindparam("chat"), requests.c.number == bindparam("turn"))
@@ -51,30 +54,48 @@ def chat_of(tx: Tx, actor: Actor, request_id: str) -> str:
 
 
 def open_page(
-    tx: Tx, actor: Actor, chat_id: str | None, limit: int, cursor: str | None, details: bool = True
+    tx: Tx,
+    actor: Actor,
+    chat_id: str | None,
+    limit: int,
+    cursor: str | None,
+    details: bool = True,
+    ids: Sequence[str] | None = None,
 ) -> Page[Request]:
-    """The tenant's open requests, oldest first. Each chat whose details are shown gets an audit record."""
+    """The tenant's open requests, or these, oldest first. Each chat whose details are shown gets an audit record."""
     context = load_access(tx, actor).require(access.BROWSE)
     its_turn = (turns.c.chat_id == requests.c.chat_id) & (turns.c.number == requests.c.number)
     query = (
-        select(requests, turns.c.agent)
+        select(requests, turns.c.agent, turns.c.sender, _SENDER_REMOVED.label("sender_removed"))
         .select_from(requests.join(chats, chats.c.id == requests.c.chat_id).join(turns, its_turn))
         .where(*in_scope(requests, context, limits.chat_id(chat_id) if chat_id else None))
-        .where(requests.c.state == "open", chats.c.status == "live")
+        .where(requests.c.state == "open" if ids is None else requests.c.id.in_(_checked(ids)))
+        .where(chats.c.status == "live")
         .where((requests.c.turn_at >= context.retention.oldest) | is_held())
     )
     order = requests.c.created_at, requests.c.id
     found = paging.page(tx, query, order, limit, cursor, lambda row: _view(tx, context, row, details))
-    shown = (view for view in found.rows if details and view.may_decide and decisions.rule_for(view.kind).content)
+    decidable = (view for view in found.rows if view.state == "open" and view.may_decide)
+    shown = (view for view in decidable if details and decisions.rule_for(view.kind).content)
     for there in [load_access(tx, actor, each) for each in {view.chat_id for view in shown}]:
         audit.record(tx, there, audit.VIEW, what="request")
     return found
 
 
+def _checked(ids: Sequence[str]) -> list[str]:
+    if not isinstance(ids, list | tuple):
+        raise Invalid("The requests' IDs must be a list.")
+    if len(ids) > limits.PAGE_ROWS:
+        raise TooLarge(f"At most {limits.PAGE_ROWS} requests can be asked for by ID. Ask in parts.")
+    return [limits.name("request ID", each).lower() for each in ids]
+
+
 def _view(tx: Tx, context: AccessContext, row: Row, with_details: bool) -> Request:
     may_decide, details = context.refusal(decisions.rule_for(row.kind)) is None, None
-    if may_decide and with_details:
+    if may_decide and with_details and row.state == "open":  # they are shown only so that it can be decided
         details = text_or_none(tx.key(row.chat_id), requests.c.details, row.details, id=row.id)
+    stored = row.reply and text_or_none(tx.key(row.chat_id), requests.c.reply, row.reply, id=row.id)
+    reply = msgspec.json.decode(stored, type=Reply) if stored else None
     return Request(
         id=row.id,
         chat_id=row.chat_id,
@@ -83,6 +104,10 @@ def _view(tx: Tx, context: AccessContext, row: Row, with_details: bool) -> Reque
         kind=row.kind,
         name=row.name,
         created_at=moment(row.created_at),
+        sender=row.sender,
+        sender_removed=bool(row.sender_removed),
+        state=reply.verdict if reply else "open" if row.state == "open" else "closed",
+        decided_by=reply.by if reply else None,
         may_decide=may_decide,
         **msgspec.structs.asdict(msgspec.json.decode(details or "{}", type=Details)),
     )

@@ -99,3 +99,6 @@ def _add_files() -> None:
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("blob_id", "position", name="pieces_pk"),
     )
+
+    op.drop_index("shares_by_grantee", "shares")
+    op.create_index("shares_by_grantee", "shares", ["grantee_id", "created_at", "chat_id"])
