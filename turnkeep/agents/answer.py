@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from turnkeep.agents.failures import TurnFailed
 from turnkeep.core.limits import ANSWER_BYTES
-from turnkeep.core.parts import ReasoningPart, StoredPart, TextPart
+from turnkeep.core.parts import StoredPart
+from turnkeep.core.stored_parts import plain_parts
 from turnkeep.core.stream import Channel, Event, correction
 from turnkeep.core.text import CUT_MARK, byte_size, clean, cut
 
@@ -83,10 +84,7 @@ class Draft(NamedTuple):
     reasoning: str = ""
 
     def as_parts(self) -> list[StoredPart]:
-        return [
-            *([ReasoningPart(self.reasoning)] if self.reasoning else []),
-            *([TextPart(self.text)] if self.text else []),
-        ]
+        return plain_parts(self.text, self.reasoning)
 
     def followed_by(self, reply: str) -> "Draft":
         return Draft(self.text + separator_after(self.text) + reply, self.reasoning)

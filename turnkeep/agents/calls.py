@@ -21,6 +21,7 @@ from turnkeep.core.limits import TOOL_RESULT_BYTES
 from turnkeep.core.parts import TOOL_FAILED
 from turnkeep.core.stream import Event, EventType
 from turnkeep.core.text import clean, cut
+from turnkeep.tracing import mark_failed
 
 _TICKS_FOR_HOOKS = 25
 """Passes of the event loop, in which the SDK gets round to a replayed call's hooks before the next is restored."""
@@ -190,7 +191,8 @@ class Calls:
         entry = (
             Call(call.key, "tool", clean(call.name), cut(clean(call.arguments), TOOL_RESULT_BYTES)) if logged else None
         )
-        with run.step(call.key, is_tool=True):
+        facts = {"gen_ai.tool.name": clean(call.name), "gen_ai.tool.call.id": call.id}
+        with run.step(call.key, is_tool=True), run.span("execute_tool", clean(call.name), facts) as span:
             if not self.has_started(call):
                 was_approved = self._journal.decision_on(call.approval) is not None
                 self._journal.add(f"{call.key}/start", Start(clean(call.name), was_approved).as_step())
@@ -206,6 +208,10 @@ class Calls:
                 self._log_end(call, entry, began, describe(error), failed=True)
                 raise
             self._log_end(call, entry, began, outcome.result, failed=outcome.failed)
+            if outcome.failed:
+                mark_failed(span, "tool_error")
+            run.tracing.add_content(span, "gen_ai.tool.call.arguments", clean(call.arguments))
+            run.tracing.add_content(span, "gen_ai.tool.call.result", clean(outcome.result))
             changes, dispute = run.deps.finish(call.key)
             key = call.asked_key if outcome.needs_approval else call.key
             kind: Literal["note", "result"] = "note" if outcome.needs_approval else "result"

@@ -33,6 +33,7 @@ class ModelRequest:
         self._before = self._answer.draft if self._answer else Draft()
         self._separator = separator_after(self._before.text)
         self.usage = Usage()
+        self.model = ""
         self.is_priced = True
         self.finish: Finish = "complete"
         self.has_calls = False
@@ -60,6 +61,14 @@ class ModelRequest:
     def spend(self, usage: Usage, *, is_whole: bool = True) -> None:
         self.usage += usage
         self.is_priced = self.is_priced and (usage.cost is not None or not is_whole)
+
+    def facts(self) -> dict[str, str | int | list[str]]:
+        return {
+            "gen_ai.request.model": self.model,
+            "gen_ai.usage.input_tokens": self.usage.input_tokens,
+            "gen_ai.usage.output_tokens": self.usage.output_tokens,
+            "gen_ai.response.finish_reasons": [self.finish],
+        }
 
     def as_step(self, value: bytes) -> Step:
         now = self._answer.draft if self._answer else Draft()
@@ -128,7 +137,7 @@ class Replies:
             sentence = f"The agent made its {run.rules.max_requests} model requests without finishing."
             await run.fail(TurnFailed("max_requests", sentence))
         await run.await_budget()
-        with run.step(key) as scope:
+        with run.step(key) as scope, run.span("chat", None, {}) as span:
             if self.speaks:
                 run.answer.catch_up()
             await run.recorder.flush()
@@ -147,6 +156,8 @@ class Replies:
                 run.journal.add(f"{key}/failure-{len(self._failures())}", failure)
                 raise
             run.journal.add(key, step)
+            span.set_attributes(request.facts())
+            run.tracing.add_content(span, "turnkeep.reply", step.said)
         if run.rules.budget and run.rules.budget.cost is not None and not request.is_priced:
             sentence = "The agent has a budget of cost, but its model has no known price. Give it a budget of tokens."
             await run.fail(TurnFailed("budget_unpriced", sentence))

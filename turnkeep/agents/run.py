@@ -8,7 +8,7 @@ import asyncio
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -16,6 +16,7 @@ from typing import Any, NoReturn, Protocol
 
 import msgspec
 from msgspec import Struct
+from opentelemetry.trace import Span
 
 from turnkeep.agents.answer import Answer
 from turnkeep.agents.deps.tracker import DepsTracker
@@ -30,6 +31,7 @@ from turnkeep.core.parts import FilePart, StoredPart
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Budget, BudgetReached, Usage
 from turnkeep.core.window import History, Window
+from turnkeep.tracing import CONVERSATION_ID, Attributes, Tracing
 
 _SETTLE_SECONDS = 0.02
 """Lets parallel tools that are about to start do so, and be finished before the wait."""
@@ -114,6 +116,7 @@ class Run:
     """As the turn before left it, until this one has ended."""
     state_type: StateType | None = None
     rules: Rules
+    tracing: Tracing = field(default_factory=Tracing)
     recorder: Recorder
     journal: Journal
     answer: Answer
@@ -157,6 +160,10 @@ class Run:
     @property
     def is_retry(self) -> bool:
         return self.origin != (self.context.chat_id, self.context.turn_id)
+
+    def span(self, operation: str, name: str | None, facts: Attributes) -> AbstractContextManager[Span]:
+        known = {"gen_ai.operation.name": operation, CONVERSATION_ID: self.context.chat_id}
+        return self.tracing.span(f"{operation} {name or ''}".strip(), {**known, **facts})
 
     def idempotency_key(self, scope: Scope) -> str:
         former = self.journal.steps.get(f"{scope.key}/former-key")

@@ -55,7 +55,8 @@ async def respond(model: Model, arguments: Arguments, request: ModelRequest, qui
         exchange = _Exchange(model, url and str(url), request)
         return await exchange.reply(arguments | {"model_settings": added.resolve(settings)}, streamed=extras.stream)
 
-    return await quirks.request((type(model), str(url), str(getattr(model, "model", ""))), wanted, send)
+    request.model = str(getattr(model, "model", ""))
+    return await quirks.request((type(model), str(url), request.model), wanted, send)
 
 
 class _Exchange:
@@ -95,7 +96,7 @@ class _Exchange:
             counts = told.get("prompt_tokens") or 0, told.get("completion_tokens") or 0, *cached
         else:
             return UNMEASURED
-        return priced(str(getattr(self._model, "model", "")), self._url, *counts)
+        return priced(self._request.model, self._url, *counts)
 
     async def _whole(self, arguments: Arguments) -> Reply:
         response = await self._model.get_response(**arguments)

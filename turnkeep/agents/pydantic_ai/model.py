@@ -110,6 +110,7 @@ class _Streaming(WrapperModel):
             return await (self._streamed(is_chat, *asked) if extras.stream else self._whole(*asked))
 
         self._request.start_over()
+        self._request.model = model.model_name
         try:
             return await self._quirks.request((type(model), model.base_url, model.model_name), wanted, send)
         except ProviderError as error:  # as the SDK's own error, so that a fallback model takes over

@@ -56,6 +56,7 @@ class _Chunk(msgspec.Struct):
 class Reply:
     def __init__(self, request: ModelRequest, model: str, url: str) -> None:
         self._request, self._model, self._url = request, model, url
+        request.model = model
         self._splitter = InlineReasoning(request.say, request.think)
         self._pieces: list[str] = []
         self._reason: str | None = None
