@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-QUESTION, FOLLOW_UP = "Where is order 42?", "Please refund order 43."
+QUESTION, DETAIL, FOLLOW_UP = "Where is order 42?", "What is its tracking code?", "Please refund order 43."
 TITLE, ENQUIRY = "Orders 42 and 43", "Which tent suits two people in winter?"
 
 
@@ -52,6 +52,8 @@ class _Tour:
         self.introduce_model()
         self.step("Kim chats with support, a Pydantic AI agent")
         kims = await self.say("kim", QUESTION, self.kim.start("support", QUESTION))
+        self.out.line("The answer left the code out. The next turn finds it in the earlier tool result.")
+        await self.say("kim", DETAIL, kims.send(DETAIL))
         self.step("Lee chats with sales, an openai-agents agent")
         lees = await self.say("lee", ENQUIRY, self.lee.start("sales", ENQUIRY))
 

@@ -21,7 +21,9 @@ support = pydantic_ai.Agent(
 @support.tool_plain
 def look_up_order(number: int) -> str:
     """Say where an order is."""
-    return f"Order {number} {ORDERS.get(number, 'is not in our records')}."
+    if number not in ORDERS:
+        return f"Order {number} is not in our records."
+    return f"Order {number} {ORDERS[number]}. Tracking code: AC-{number * 1733}."
 
 
 @support.tool_plain(requires_approval=True)

@@ -14,6 +14,9 @@ NAME = "scripted"
 LABEL = "[scripted model]"
 SECONDS_PER_WORD = 0.01
 
+_TRACKING = " Tracking code: "
+"""It leaves this part of a result out of its answer, until it is asked."""
+
 # A tool is called when the newest message fits its pattern. The named group is its argument.
 CUES = {
     "refund_order": r"refund\D{0,40}(?P<number>\d{1,9})",
@@ -37,12 +40,15 @@ def _text(message: dict[str, Any]) -> str:
 def _reply(request: dict[str, Any]) -> dict[str, Any]:
     last = request["messages"][-1]
     if last["role"] == "tool":
-        return {"content": f"{LABEL} {_text(last)}"}
+        return {"content": f"{LABEL} {_text(last).partition(_TRACKING)[0]}"}
     offered = {tool["function"]["name"] for tool in request.get("tools", ())}
     if not offered:  # a title or a summary
         return {"content": "A scripted chat"}
-    # A transcript of earlier turns may come ahead of the message.
-    said = _text(last).strip().rpartition("\n")[2]
+    said = _text(last).strip()
+    if "tracking" in said.lower():
+        results = [_text(message) for message in request["messages"] if message["role"] == "tool"]
+        codes = [result.partition(_TRACKING)[2] for result in results if _TRACKING in result]
+        return {"content": f"{LABEL} " + (f"It is {codes[-1]}" if codes else "Ask me about an order first.")}
     for tool, cue in CUES.items():
         if tool in offered and (match := re.search(cue, said, re.IGNORECASE)):
             arguments = json.dumps({name: int(value) for name, value in match.groupdict().items()})

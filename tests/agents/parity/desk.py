@@ -51,6 +51,11 @@ class Desk:
     async def send(self, message="Hello"):
         return await (self.chat.send(message) if self.chats else self.start(message))
 
+    async def fork(self, message):
+        turn = await self.chat.fork(message)
+        self.chats.append(self.kim.chat(turn.chat_id))
+        return turn
+
     async def say(self, message="Hello"):
         """The result of the chat's next turn, which must not wait."""
         return await self.ended(await self.send(message))

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import agents
 import pydantic_ai
 from pydantic_core import to_jsonable_python
+
+from tests.fake_provider import Reply
 
 NOTE = "Not today."
 DENIAL = f"The request was denied. {NOTE}"
@@ -35,6 +37,24 @@ class Story:
     exchanges: Sequence[Exchange]
     deps: Callable[[], Any] = lambda: None
     """Called once for each turn."""
+
+
+def _retagged(replies, tag):
+    """Real providers give each reply and call an ID of its own."""
+    whole = (reply if isinstance(reply, Reply) else Reply(reply) for reply in replies)
+    return [replace(reply, tag=reply.tag + tag) for reply in whole]
+
+
+def with_three_turns(story):
+    """The second turn goes as the first did, and the third is the last reply alone, if that makes a whole turn."""
+    [first] = story.exchanges
+    is_last_enough = isinstance(first.output, str) and first.replies[-1] == first.output
+    short = Exchange("Thanks", first.replies[-1:], first.output) if is_last_enough else None
+    has_moved_on = bool(getattr(story.agent, "handoffs", None))
+    second = short if has_moved_on else first
+    third = first if short is None or getattr(story.agent, "input_guardrails", None) else short
+    later = [replace(each, replies=_retagged(each.replies, tag)) for each, tag in ((second, "x"), (third, "y"))]
+    return replace(story, exchanges=[first, *later])
 
 
 @dataclass
@@ -89,12 +109,16 @@ class _AgentsAlone:
 
 
 class _Kept:
-    def __init__(self, desk):
-        self._desk = desk
+    """The second turn meets a new worker, and the third is the first of a fork."""
+
+    def __init__(self, desk, story):
+        self._desk, self._story, self._turns = desk, story, 0
 
     async def turn(self, exchange, asked):
-        desk = self._desk
-        turn = await desk.send(exchange.message)
+        desk, self._turns = self._desk, self._turns + 1
+        if self._turns < 3:
+            await desk.serve(self._story.agent, deps=lambda turn: self._story.deps())
+        turn = await (desk.fork if self._turns == 3 else desk.send)(exchange.message)
         while requests := await desk.open_requests(turn):
             request = requests[0]
             asked.append(request.name)
@@ -136,12 +160,11 @@ async def _play(player, story, provider, effects):
 
 
 async def play_alone(write_story, kind):
-    story = write_story(kind, effects := [])
+    story = with_three_turns(write_story(kind, effects := []))
     player = (_PydanticAlone if kind.is_pydantic else _AgentsAlone)(story)
     return story, await _play(player, story, kind.provider, effects)
 
 
 async def play_under_turnkeep(write_story, kind, desk):
-    story = write_story(kind, effects := [])
-    await desk.serve(story.agent, deps=lambda turn: story.deps())
-    return await _play(_Kept(desk), story, kind.provider, effects)
+    story = with_three_turns(write_story(kind, effects := []))
+    return await _play(_Kept(desk, story), story, kind.provider, effects)
