@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from turnkeep.codecs.root import RootKey, listed_root_keys
 from turnkeep.core.refusals import Misconfigured
+from turnkeep.tracing import Level
 
 DEV_SETTINGS = Path(".turnkeep", "settings.json")
 
@@ -31,6 +32,8 @@ class Settings:
     """Seconds that a call waits for the database, or for Temporal and a worker, before it raises `Unavailable`."""
     sweep_seconds: float = 600
     """How often the schedule starts a sweep."""
+    tracing: Level = "off"
+    """Whether to make OpenTelemetry spans, and whether they hold what was said."""
     clock: Callable[[], float] = time.time
     """The store's time, in seconds since 1970."""
 
@@ -44,6 +47,7 @@ class Settings:
             "vault": {name: value for name, value in env.items() if name.startswith("VAULT_")},
             "timeout": _seconds(env, "TURNKEEP_TIMEOUT", 30),
             "sweep_seconds": _seconds(env, "TURNKEEP_SWEEP_SECONDS", 600),
+            "tracing": _tracing(env),
         }
         if "database_url" not in overrides:
             found["database_url"] = database_url(env)
@@ -96,6 +100,12 @@ def _root_key(env: Mapping[str, str]) -> str | RootKey:
         "No root key is set. Make one with `turnkeep keys generate`, keep it safe, "
         "and set TURNKEEP_ROOT_KEY or TURNKEEP_ROOT_KEY_FILE."
     )
+
+
+def _tracing(env: Mapping[str, str]) -> str:
+    if (level := env.get("TURNKEEP_TRACING", "off").lower()) not in get_args(Level):
+        raise Misconfigured("TURNKEEP_TRACING must be off, facts or content.")
+    return level
 
 
 def _seconds(env: Mapping[str, str], name: str, default: float) -> float:

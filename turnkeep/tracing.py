@@ -41,6 +41,15 @@ class Tracing:
                 mark_failed(span, type(error).__name__)
                 raise
 
+    @contextmanager
+    def joining(self, traceparent: str | None) -> Iterator[None]:
+        """Spans in the block join a caller's trace, unless the host's own instrumentation has seen to that."""
+        if self._level == "off" or not traceparent or trace.get_current_span().get_span_context().is_valid:
+            yield
+            return
+        with trace.use_span(trace.get_current_span(_PROPAGATOR.extract({"traceparent": traceparent}))):
+            yield
+
     def add_content(self, span: Span, key: str, text: str) -> None:
         if self._level == "content":
             span.set_attribute(key, text)

@@ -139,8 +139,10 @@ class App(SimplePlugin):
             asyncio.get_running_loop().set_default_executor(ToolThreads())  # where that SDK runs sync tools
         catalog = Catalog([agent.entry for agent in self._agents.values()])
         await store.write(catalogs.publish, settings.task_queue, catalog.entries)
-        admission = Admission(store, catalog, searchable=await search_attributes.register(backend.temporal))
-        turns = Turns(store, dict(self._agents), catalog, self._report)
+        admission = Admission(
+            store, catalog, backend.tracing, searchable=await search_attributes.register(backend.temporal)
+        )
+        turns = Turns(store, dict(self._agents), catalog, self._report, backend.tracing)
         upkeep = Upkeep(backend)
         worker = Worker(
             backend.temporal,

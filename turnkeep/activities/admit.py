@@ -17,6 +17,7 @@ from turnkeep.core.wire import Admitted, Delivery, Snapshot
 from turnkeep.ops.metrics import count_command
 from turnkeep.services.chats import commands, inbox
 from turnkeep.store.database import Store
+from turnkeep.tracing import CONVERSATION_ID, Tracing
 
 logger = logging.getLogger("turnkeep")
 
@@ -44,8 +45,8 @@ def _parse(delivery: Delivery, sent: RawValue, chat_id: str) -> AnyCommand:
 
 
 class Admission:
-    def __init__(self, store: Store, catalog: Catalog, *, searchable: bool) -> None:
-        self._store, self._catalog, self._searchable = store, catalog, searchable
+    def __init__(self, store: Store, catalog: Catalog, tracing: Tracing, *, searchable: bool) -> None:
+        self._store, self._catalog, self._tracing, self._searchable = store, catalog, tracing, searchable
 
     @activity.defn(name=wire.ADMIT)
     async def admit(self, *args: RawValue) -> Admitted | None:
@@ -82,7 +83,9 @@ class Admission:
         except Refused as refusal:
             return Outcome.of("", refusal), None
         try:
-            return await self._store.write(commands.admit, command, sent.payload.data, self._catalog)
+            parent = command.traceparent if isinstance(command, NewTurn) else None
+            with self._tracing.span(f"turnkeep admit {command.kind}", {CONVERSATION_ID: chat_id}, parent=parent):
+                return await self._store.write(commands.admit, command, sent.payload.data, self._catalog)
         except KeyDestroyed:
             return Outcome.of(command.id, no_such_chat()), None
         except Corrupt as corrupt:

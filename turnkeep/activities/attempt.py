@@ -21,7 +21,6 @@ from turnkeep.agents.roster import Registered
 from turnkeep.agents.run import Run, TurnContext
 from turnkeep.core.catalog import input_for
 from turnkeep.core.endings import Ending, Failure
-from turnkeep.core.memory import Memory
 from turnkeep.core.refusals import Refused, Unavailable
 from turnkeep.core.stream import Event, reasoning_of, text_of
 from turnkeep.core.window import History, Window, window
@@ -31,6 +30,7 @@ from turnkeep.services.turns import attempts
 from turnkeep.services.turns.attempts import Claim
 from turnkeep.store.database import Store
 from turnkeep.store.wakeups import Watch
+from turnkeep.tracing import CONVERSATION_ID, Attributes, Tracing, mark_failed
 
 logger = logging.getLogger("turnkeep")
 
@@ -45,6 +45,7 @@ class Shared:
 
     store: Store
     on_error: OnError
+    tracing: Tracing
     fitting: Fitting = field(default_factory=Fitting)
     title_requests: set[asyncio.Task[None]] = field(default_factory=set)
     """They may outlast their turns."""
@@ -78,6 +79,7 @@ class Attempt:
             sender=claim.turn.sender,
             sender_is_person=bool(claim.turn.sender_is_person),
             data_subject=claim.subject,
+            context=claim.message_context,
         )
         return Run(
             context=context,
@@ -88,9 +90,10 @@ class Attempt:
             files=Files(self._files.loaded),
             history=self._agent.history,
             window=chosen,
-            memory=Memory(),
+            memory=claim.memory,
             state_type=self._agent.state_type,
             rules=self._agent.rules,
+            tracing=self._shared.tracing,
             recorder=self._recorder,
             journal=self._journal,
             answer=Answer(self._recorder.emit, shown),
@@ -103,7 +106,7 @@ class Attempt:
         title = self._start_title()
         try:
             with Stretch(self._claim.turn.agent) as stretch:
-                outcome = await self._supervise(watch)
+                outcome = await self._traced(watch)
                 stretch.ends(outcome.state if isinstance(outcome, Ending) else "waiting", self._run.usage)
             if self._accepted_message.done():
                 self._recorder.has_spoken.set()
@@ -126,6 +129,24 @@ class Attempt:
         self._shared.title_requests.add(task)
         task.add_done_callback(self._shared.title_requests.discard)
         return task
+
+    async def _traced(self, watch: Watch) -> Outcome:
+        turn, tracing = self._claim.turn, self._shared.tracing
+        facts: Attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": turn.agent,
+            CONVERSATION_ID: turn.chat_id,
+            "turnkeep.turn.id": turn.id,
+            "turnkeep.turn.attempt": self._claim.chat.attempts,
+        }
+        with tracing.span(f"invoke_agent {turn.agent}", facts, parent=turn.traceparent) as span:
+            tracing.add_content(span, "turnkeep.message", self._claim.message)
+            outcome = await self._supervise(watch)
+            if isinstance(outcome, Ending):
+                tracing.add_content(span, "turnkeep.answer", outcome.answer)
+                if outcome.failure:
+                    mark_failed(span, outcome.failure.code)
+            return outcome
 
     async def _supervise(self, watch: Watch) -> Outcome:
         """Raises if the turn is no longer this attempt's."""

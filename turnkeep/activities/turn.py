@@ -26,6 +26,7 @@ from turnkeep.services.turns import attempts
 from turnkeep.services.turns.attempts import Superseded
 from turnkeep.store.database import Store
 from turnkeep.store.wakeups import state_topic
+from turnkeep.tracing import Tracing
 
 HEARTBEAT_SECONDS = 2
 _ATTEMPTS_TO_FIND_AN_AGENT = 8
@@ -47,10 +48,12 @@ def _heartbeats() -> Iterator[None]:
 
 
 class Turns:
-    def __init__(self, store: Store, agents: Mapping[str, Registered], catalog: Catalog, on_error: OnError) -> None:
+    def __init__(
+        self, store: Store, agents: Mapping[str, Registered], catalog: Catalog, on_error: OnError, tracing: Tracing
+    ) -> None:
         self._store, self._agents, self._catalog = store, agents, catalog
         self._batches = Batches(store)
-        self.shared = Shared(store, on_error)
+        self.shared = Shared(store, on_error, tracing)
 
     @activity.defn(name=wire.RUN_TURN)
     async def run_turn(self, work: Work) -> Snapshot:

@@ -1,6 +1,7 @@
 """Values as people type them."""
 
 import codecs
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from io import BufferedIOBase
 from itertools import chain
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 from turnkeep.core.limits import MESSAGE_BYTES, choice
 from turnkeep.core.refusals import Invalid, TooLarge
@@ -45,6 +47,18 @@ def text(argument: str | None) -> str:
     except UnicodeDecodeError as error:
         raise _not_unicode(f"at byte {error.start}") from None
     return decoded.removesuffix("\n").removesuffix("\r")
+
+
+def context(argument: str | None) -> Any:
+    """JSON, or `@` and a file with it, which keeps a token out of the shell's history."""
+    try:
+        if argument and argument.startswith("@"):
+            return json.loads(Path(argument[1:]).expanduser().read_bytes())
+        return None if argument is None else json.loads(argument)
+    except OSError as error:
+        raise Invalid(f"The context's file cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The context is not JSON: {error}.") from None
 
 
 def lines() -> Iterator[str]:

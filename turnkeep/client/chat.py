@@ -75,12 +75,16 @@ class Chat:
         agent: str | None = None,
         if_busy: IfBusy = "refuse",
         data_subject: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
-        """Returns once the turn is admitted. With `after`, only if that is still the latest turn."""
+        """Returns once the turn is admitted. With `after`, only if that is still the latest turn.
+
+        `context` is for the agent's dependencies and tools. No model or reader is given it.
+        """
         fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
         awaited = not self._sender.signals  # whoever signals may never come back for the answer
         return await send_message(
-            self._sender, commands.SendTurn, self.id, message, files, reads_answer=awaited, **fields
+            self._sender, commands.SendTurn, self.id, message, files, reads_answer=awaited, context=context, **fields
         )
 
     async def fork(
@@ -91,15 +95,28 @@ class Chat:
         after: str | None = None,
         turn_id: str | None = None,
         agent: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Continue from an ended turn, by default the latest, as a new chat of one's own."""
         fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
-        return await send_message(self._sender, commands.SendTurn, new_id(), message, files, **fields)
+        return await send_message(self._sender, commands.SendTurn, new_id(), message, files, context=context, **fields)
 
-    async def retry(self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse") -> Turn:
-        """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps."""
+    async def retry(
+        self,
+        turn: str | None = None,
+        *,
+        turn_id: str | None = None,
+        if_busy: IfBusy = "refuse",
+        context: Mapping[str, Any] | None = None,
+    ) -> Turn:
+        """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps.
+
+        Without a `context`, whoever sent the failed turn gets that turn's again.
+        """
         turn = turn or (await self.facts()).latest_turn
-        return await send_turn(self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
+        return await send_turn(
+            self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy, context=context
+        )
 
     async def regenerate(
         self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse"

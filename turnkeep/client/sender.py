@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from turnkeep.core.commands import Actor, ChatCommand, Outcome
+from turnkeep.core.commands import Actor, AddsTurn, ChatCommand, Outcome
 from turnkeep.core.refusals import Unavailable
 from turnkeep.services.chats import commands
 from turnkeep.store.wakeups import Watch, outcome_topic
+from turnkeep.tracing import CONVERSATION_ID
 from turnkeep.transport.backend import Backend
 
 _REVIVE_SECONDS = 5
@@ -44,8 +45,17 @@ class Sender:
 
     async def send(self, kind: type[ChatCommand], chat_id: str, /, **fields: Any) -> "Sent":
         """As an update, this raises a refusal. As a signal, it returns once Temporal has the command."""
+        tracing = self.backend.tracing
+        with tracing.span(f"turnkeep send {kind.__struct_config__.tag}", {}) as span:
+            if issubclass(kind, AddsTurn):
+                fields["traceparent"] = tracing.traceparent()
+            sent = await self._send(kind(id=new_id(), chat=chat_id, actor=self.actor, **fields))
+            span.set_attribute(CONVERSATION_ID, sent.chat_id)
+            return sent
+
+    async def _send(self, command: ChatCommand) -> "Sent":
         dispatcher = self.backend.dispatcher
-        command = await dispatcher.prepare(kind(id=new_id(), chat=chat_id, actor=self.actor, **fields))
+        command = await dispatcher.prepare(command)
         if self.signals:
             await dispatcher.signal(command)
             return Sent(self, command.chat, command.id)

@@ -68,12 +68,13 @@ class Session:
         data_subject: str | None = None,
         trigger: Trigger | None = None,
         if_busy: IfBusy = "refuse",
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
         text = as_text("message", message)
         fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
         return await send_message(
-            self._sender, commands.SendTurn, new_id(), text, files, opens=True, agent=agent, **fields
+            self._sender, commands.SendTurn, new_id(), text, files, opens=True, agent=agent, context=context, **fields
         )
 
     async def upload(self, file: Uploadable) -> FilePart:

@@ -19,6 +19,8 @@ from turnkeep.core.refusals import Corrupt
 SEALED, REFERENCE = b"binary/turnkeep", b"binary/turnkeep-reference"
 JSON = b"json/plain"
 INLINE_BYTES = 64 * KIB
+_CONTEXT = b'"context":'
+"""A message's context has to be dropped, and nothing can be taken out of a history."""
 
 
 class PayloadStore(Protocol):
@@ -56,7 +58,7 @@ class SealingCodec(PayloadCodec, WithSerializationContext):
         if payload.metadata.get("encoding") == wire.UNOPENED:
             return _unopened()
         sealed = key.seal(payload.data, self._binding)
-        if len(sealed) <= INLINE_BYTES or self._stays_local:
+        if (len(sealed) <= INLINE_BYTES and _CONTEXT not in payload.data) or self._stays_local:
             return Payload(metadata={"encoding": SEALED}, data=sealed)
         payload_id = key.digest(payload.data).hex()
         await self._store.put_payload(key.id, payload_id, key.seal(payload.data, f"payload/{payload_id}"))

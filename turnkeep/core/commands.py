@@ -59,7 +59,14 @@ class ForkPoint(Struct, frozen=True):
     """The last turn to copy. By default, the latest."""
 
 
-class SendTurn(ChatCommand, frozen=True, kw_only=True, tag="turn"):
+class AddsTurn(ChatCommand, frozen=True, kw_only=True):
+    context: dict[str, Any] | None = None
+    """For the agent's dependencies and tools. No model or reader is given it."""
+    traceparent: str | None = None
+    """The W3C trace that the turn's spans join."""
+
+
+class SendTurn(AddsTurn, frozen=True, kw_only=True, tag="turn"):
     text: str
     opens: bool = False
     """The first turn of a new chat, a fork or a job. In an outside thread it continues the chat if there is one."""
@@ -77,19 +84,19 @@ class SendTurn(ChatCommand, frozen=True, kw_only=True, tag="turn"):
     """The IDs of the sender's uploads, or of files that the chat has. With any, the text may be empty."""
 
 
-class Retry(ChatCommand, frozen=True, kw_only=True, tag="retry"):
+class Retry(AddsTurn, frozen=True, kw_only=True, tag="retry"):
     turn: str
     turn_id: str | None = None
     if_busy: IfBusy = "refuse"
 
 
-class Regenerate(ChatCommand, frozen=True, kw_only=True, tag="regenerate"):
+class Regenerate(AddsTurn, frozen=True, kw_only=True, tag="regenerate"):
     turn: str
     turn_id: str | None = None
     if_busy: IfBusy = "refuse"
 
 
-class Edit(ChatCommand, frozen=True, kw_only=True, tag="edit"):
+class Edit(AddsTurn, frozen=True, kw_only=True, tag="edit"):
     turn: str
     text: str
     turn_id: str | None = None
@@ -201,6 +208,7 @@ def checked_actor(actor: Actor) -> Actor:
     )
 
 
+_TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "id": partial(limits.name, "command ID"),
     "chat": limits.chat_id,
@@ -214,6 +222,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "title": titles.renamed,
     "text": partial(limits.content, "message"),
     "files": limits.file_ids,
+    "context": limits.context,
+    "traceparent": lambda given: given if _TRACEPARENT.fullmatch(given) else None,  # W3C says to ignore a bad one
     "payload": partial(limits.content, "payload"),
     "name": partial(limits.name, "event's name"),
     "pin": partial(limits.whole, "pin's ID"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from turnkeep.core.parts import FilePart
+from turnkeep.core.parts import FilePart, SourcePart, ToolCallPart
 from turnkeep.core.quoting import quoted
 from turnkeep.core.remarks import CUT_SHORT
 from turnkeep.core.views import ChatPage, LogEntry, TurnResult
@@ -34,11 +34,14 @@ def _turn(turn: TurnResult, tools: Sequence[str]) -> Iterator[str]:
     yield f"## {_plain(turn.agent)}"
     if turn.reasoning:
         yield from ("*Reasoning:*", quoted(turn.reasoning))
-    if tools:
+    if tools := tools or [part.name for part in turn.parts if isinstance(part, ToolCallPart)]:  # a fork has no log
         yield f"*Tools used: {_plain(', '.join(tools))}*"
     if turn.answer and turn.answer.strip():
         yield from (["*Answer:*"] if turn.reasoning and not tools else [])
         yield quoted(turn.answer)
+    if sources := [part for part in turn.parts if isinstance(part, SourcePart)]:
+        named = (" ".join(f"{source.title or ''} {source.url or ''}".split()) for source in sources)
+        yield from ("*Sources:*", "\n".join(f"- {_plain(name)}" for name in dict.fromkeys(named)))
     if turn.state == "failed":
         # Markdown is made to be passed on, so it leaves out `error_detail`, which may hold secrets.
         yield f"*Failed (`{turn.error_code}`):*" if turn.error_code else "*Failed:*"

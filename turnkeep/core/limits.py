@@ -1,9 +1,10 @@
 """The stated limits, and the checks that hold input to them."""
 
+import json
 import unicodedata
 import uuid
-from collections.abc import Collection, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 from turnkeep.core.refusals import Invalid, TooLarge
 from turnkeep.core.text import byte_size, clean
@@ -11,6 +12,7 @@ from turnkeep.core.text import byte_size, clean
 KIB, MIB = 1024, 1024 * 1024
 
 MESSAGE_BYTES = MIB
+CONTEXT_BYTES = 64 * KIB
 ANSWER_BYTES = 4 * MIB
 TOOL_RESULT_BYTES = 4 * MIB
 FILES, FILE_BYTES = 20, 50 * MIB
@@ -89,6 +91,15 @@ def file_count(files: Sequence[object]) -> None:
 def file_ids(values: Sequence[str]) -> tuple[str, ...]:
     file_count(values)
     return tuple(dict.fromkeys(map(file_id, values)))
+def context(value: Mapping[str, Any]) -> dict[str, Any]:
+    """As it will come out of storage."""
+    try:
+        stored = json.dumps(dict(value.items()), ensure_ascii=False, allow_nan=False).encode()
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        raise Invalid('A context is an object that JSON can hold, such as {"locale": "de"}.') from None
+    if len(stored) > CONTEXT_BYTES:
+        raise TooLarge("A context is at most 64 KiB of JSON. Send an ID, and look the rest up in `deps`.")
+    return dict(json.loads(stored))
 
 
 def reason(value: str | None) -> str | None:

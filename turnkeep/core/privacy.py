@@ -47,7 +47,7 @@ class Hold(Struct, frozen=True, kw_only=True):
 class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
-    kind: Literal["chat", "turn", "pin", "summary", "request", "step", "log", "audit", "signal", "file", "file_piece"]
+    kind: Literal["chat", "turn", "pin", "summary", "state", "request", "step", "log", "audit", "signal", "file", "file_piece"]
     chat_id: str
     data: Any
 
@@ -58,6 +58,8 @@ class Swept(Struct):
     turns: int = 0
     titles: int = 0
     log_entries: int = 0
+    tool_parts: int = 0
+    """Turns whose tool calls went with the log."""
     chats: int = 0
     """Chats and reservations of which nothing is left, not even the key."""
     payloads: int = 0

@@ -171,13 +171,20 @@ class TurnRow(Struct):
     error_code: ErrorCode | None = None
     retry_of: str | None = None
     retry_chat_id: str | None = None
+    output_type: str | None = None
+    traceparent: str | None = None
+    message_context: Content | None = None
     carried: Content | None = None
+    carried_parts: Content | None = None
     error: Content | None = None
     error_detail: Content | None = None
     files: Content | None = None
     message: Content = b""
     answer: Content | None = None
     reasoning: Content | None = None
+    parts: Content | None = None
+    tool_parts: Content | None = None
+    memory: Content | None = None
 
     def sender_in(self, tenant: TenantRow) -> Actor:
         if self.sender_id == "operator":

@@ -6,7 +6,7 @@ from typing import Any
 REDACTED = "[redacted]"
 
 _ACTOR = frozenset({"actor", "tenant", "name", "via", "member_id"})
-_ANY_COMMAND = frozenset({"kind", "id", "chat"})
+_ANY_COMMAND = frozenset({"kind", "id", "chat", "traceparent"})
 _BY_KIND = {
     "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer", "files"},
     "retry": _ACTOR | {"turn", "turn_id", "if_busy"},

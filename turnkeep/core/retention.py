@@ -21,6 +21,10 @@ class Retention(Struct, frozen=True):
     def keeps(self, at: int) -> bool:
         return at >= self.oldest
 
+    def keeps_tools(self, turn_at: int) -> bool:
+        """A turn's tool calls go with the tool log, wherever they are stored."""
+        return turn_at >= self.oldest_log
+
     def keeps_log_of(self, chat: ChatRow) -> bool:
         return chat.last_turn_at >= self.oldest_log
 

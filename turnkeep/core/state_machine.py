@@ -36,7 +36,6 @@ from msgspec.structs import replace
 
 from turnkeep.core import access, admission, decisions, files, limits, titles
 from turnkeep.core.access_context import AccessContext
-from turnkeep.core.carrying import PART_BYTES, carry
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import (
     Decide,
@@ -59,6 +58,7 @@ from turnkeep.core.commands import (
 )
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import Reply, WaitKind
+from turnkeep.core.memory import Memory
 from turnkeep.core.records import PinRow, RequestRow, TurnRow, as_json, plain, usage_of
 from turnkeep.core.refusals import (
     Busy,
@@ -75,6 +75,7 @@ from turnkeep.core.refusals import (
     no_such_turn,
     refuse,
 )
+from turnkeep.core.stored_parts import answer_columns
 from turnkeep.core.transitions import (
     AttachFiles,
     Audit,
@@ -84,6 +85,7 @@ from turnkeep.core.transitions import (
     ChoosePath,
     CloseRequests,
     Delete,
+    DropContexts,
     End,
     Fail,
     HandOver,
@@ -301,6 +303,8 @@ class _Machine:
             agent=failed.agent,
             trigger=chat.trigger,
             if_busy=retry.if_busy,
+            context=retry.context,
+            traceparent=retry.traceparent,
         )
         if found.earlier_use:
             refuse(admission.unless_repeat(again, found.earlier_use, {}, in_chat=chat.id))
@@ -308,10 +312,12 @@ class _Machine:
         if failed.set_aside:  # its finished steps answered another conversation
             raise Invalid("That turn is in a version that was set aside. Switch to it first, or regenerate it.")
         refuse(self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog))
-        chain = {
+        chain: dict[str, Any] = {
             "retry_of": failed.retry_of or failed.id,
             "retry_chat_id": failed.retry_chat_id or failed.origin or chat.id,
         }
+        if retry.context is None and failed.sender_id == context.caller.id:  # it may hold its sender's credentials
+            chain["message_context"] = failed.message_context and plain(failed.message_context, "context")
         self._add_callers_turn(again, context, catalog, opens=is_own_start, files=failed.files, **chain)
         return turn_id
 
@@ -328,7 +334,8 @@ class _Machine:
         address: dict[str, Any] = {"id": given.turn_id, "chat": self.chat.id, "actor": sender.actor}
         following = checked(SendTurn(**address, text=given.message, agent=given.agent, if_busy="queue"))
         refuse(*admission.objections(following, self._thread(turn.agent), catalog))
-        self._add_turn(following, sender, catalog, opens=turn.opens)
+        passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent}
+        self._add_turn(following, sender, catalog, opens=turn.opens, **passed_on)
         self._update(turn, handed_over_to=given.turn_id)
         return given.turn_id
 
@@ -360,6 +367,8 @@ class _Machine:
     def _add_turn(self, sent: SendTurn, sender: AccessContext, catalog: Catalog, **fields: Any) -> TurnRow:
         chat, caller = self.chat, sender.caller
         agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
+        fields = {"message_context": as_json(sent.context) if sent.context else None, **fields}
+        fields.setdefault("traceparent", sent.traceparent)
         turn = TurnRow(
             chat_id=chat.id,
             number=chat.turns + 1,
@@ -652,12 +661,12 @@ class _Machine:
         if ending.state == "failed":
             self.chat.failed += 1
         else:
-            fields["answer"] = ending.answer
-            # A long turn is also stored cut, so that later turns need not open all of it.
-            if isinstance(turn.message, str) and max(len(turn.message.encode()), len(ending.answer)) > PART_BYTES:
-                stopped = ending.state == "cancelled"
-                pair = carry(turn.number, turn.created_at, turn.message, ending.answer, stopped=stopped, finish=finish)
-                fields["carried"] = as_json((pair.message, pair.answer))
+            message = turn.message if isinstance(turn.message, str) else None
+            fields |= answer_columns(message, ending, finish) | {"message_context": None}
+            if ending.memory and ending.memory != Memory():
+                fields["memory"] = as_json(ending.memory)
+            if ending.state == "done" and turn.retry_of:
+                self.writes.append(DropContexts(turn.retry_of))
         self._update(turn, **fields, **self._usage_after(turn, ending.usage), reasoning=ending.reasoning or None)
 
     # Usage

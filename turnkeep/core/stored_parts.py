@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from turnkeep.core.carrying import PART_BYTES, TURN_BYTES, carry
 from turnkeep.core.endings import Ending, Finish
 from turnkeep.core.parts import ReasoningPart, StoredPart, TextPart, has_tools, without_tools
+from turnkeep.core.records import TurnRow, plain
 
 
 class _Packed(Struct, omit_defaults=True):
@@ -45,6 +46,13 @@ def unpack(stored: str, answer: str) -> list[StoredPart]:
 def plain_parts(answer: str | None, reasoning: str | None) -> list[StoredPart]:
     """Those of a turn that stores none."""
     return [*([ReasoningPart(reasoning)] if reasoning else []), *([TextPart(answer)] if answer else [])]
+
+
+def parts_of(turn: TurnRow, *, with_tools: bool) -> list[StoredPart]:
+    """For a turn that is opened."""
+    answer, reasoning = plain(turn.answer or "", "answer"), plain(turn.reasoning or "", "reasoning")
+    stored = (with_tools and turn.tool_parts) or turn.parts
+    return unpack(plain(stored, "answer"), answer) if stored else plain_parts(answer, reasoning)
 
 
 def answer_columns(message: str | None, ending: Ending, finish: Finish | None) -> dict[str, Any]:

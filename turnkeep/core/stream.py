@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnkeep.core.endings import ErrorCode, Finish
-from turnkeep.core.parts import FilePart, SourcePart
+from turnkeep.core.parts import FilePart, Part, ReasoningPart, SourcePart, ToolCallPart, ToolResultPart
 
 TurnState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 ENDED = ("done", "failed", "cancelled")
@@ -96,6 +96,23 @@ def without_rejected(events: Sequence[Event]) -> list[Event]:
                         dropped.pop()
                 shown[at] = replace(event, text=text + tail)
     return shown
+
+
+def retold(parts: Sequence[Part], answer: str | None) -> list[Event]:
+    """A stream for an answer that was copied or imported, and so has none."""
+    events = []
+    for part in parts:
+        match part:
+            case ReasoningPart(text) if text:
+                events.append(Event("reasoning", text))
+            case ToolCallPart(call_id, name, arguments):
+                events.append(Event("tool_call", tool=name, call_id=call_id, arguments=arguments))
+            case ToolResultPart(call_id, name, result, failed):
+                events.append(Event("tool_result", tool=name, call_id=call_id, result=result, failed=failed))
+            case SourcePart() | FilePart():
+                events.append(Event("source" if isinstance(part, SourcePart) else "file", part=part))
+    events += [Event("text", answer)] if answer else []
+    return [replace(event, offset=offset) for offset, event in enumerate(events, 1)]
 
 
 def correction(shown: str, wanted: str, channel: Channel = "text") -> list[Event]:

@@ -158,6 +158,12 @@ class Delete(Struct):
     number: int
 
 
+class DropContexts(Struct):
+    """A retry is done, so the failed turns of its chain need their contexts no longer."""
+
+    first_turn: str
+
+
 class MoveTurn(Struct):
     number: int
     to: int
@@ -202,7 +208,7 @@ class Audit(Struct):
     facts: dict[str, Any]
 
 
-Write = Insert | Update | Delete | MoveTurn | AttachFiles | ChoosePath | CloseRequests | SetShare | SetMark | Audit
+Write = Insert | Update | Delete | DropContexts | MoveTurn | AttachFiles | ChoosePath | CloseRequests | SetShare | SetMark | Audit
 
 
 class Transition(Struct):

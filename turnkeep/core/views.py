@@ -9,7 +9,7 @@ from turnkeep.core.access import Role
 from turnkeep.core.commands import Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
-from turnkeep.core.parts import FilePart, TextPart
+from turnkeep.core.parts import FilePart, Part, TextPart
 from turnkeep.core.stream import TurnState
 from turnkeep.core.usage import BudgetReached, Usage
 
@@ -71,6 +71,12 @@ class TurnResult(TurnFacts, frozen=True, kw_only=True):
     answer: str | None = None
     """None until the turn ends, and for a failed turn."""
     reasoning: str | None = None
+    parts: list[Part] = []
+    """The answer in order, with its reasoning, tool calls, sources and files."""
+    output: Any = None
+    """A structured output as data. `answer` is its JSON."""
+    output_type: str | None = None
+    """The name of that output's class."""
     error: str | None = None
     """Why it failed, in a sentence that anyone may see."""
     error_detail: str | None = None

@@ -13,6 +13,7 @@ from turnkeep.http.console import add_console
 from turnkeep.http.identity import IdentityProvider
 from turnkeep.http.monitoring import add_monitoring
 from turnkeep.http.problems import answer_with_problems
+from turnkeep.http.traces import JoinTraces
 
 
 def create_app(chats: Chats, *, ui_origins: Sequence[str] = (), tokens_in_urls: bool = False) -> FastAPI:
@@ -28,6 +29,7 @@ def create_app(chats: Chats, *, ui_origins: Sequence[str] = (), tokens_in_urls: 
     app.state.chats = chats
     app.state.identity_provider = IdentityProvider.from_env()
     app.add_middleware(BodyLimit)
+    app.add_middleware(JoinTraces, chats.backend.tracing)
     answer_with_problems(app)
     add_api(app)
     add_console(app)

@@ -49,7 +49,7 @@ class ChatContent:
     """One chat's rows as retention leaves them."""
 
     def __init__(self, tx: Tx, chat_id: str, retention: Retention) -> None:
-        self.tx, self.chat_id = tx, chat_id
+        self.tx, self.chat_id, self.retention = tx, chat_id, retention
         self._values = {"chat": chat_id, "oldest": retention.oldest, "oldest_log": retention.oldest_log}
 
     @property
@@ -119,7 +119,7 @@ def insert_copy(tx: Tx, table: Table, row: Mapping[str, Any], /, **changes: Any)
     if table.primary_key.columns.keys() == ["id"]:
         new["id"] = str(uuid.uuid4())
     for column in sealed_columns(table):
-        if row[column.name] is not None:
+        if new[column.name] is not None:
             new[column.name] = b""  # a value that is corrupt stays so
             with suppress(Corrupt):
                 plain = unseal(tx.key(row["chat_id"]), column, row[column.name], **row)

@@ -1,4 +1,4 @@
-"""Sealed payloads that are too large for Temporal's history."""
+"""Sealed payloads that are too large for Temporal's history, or hold what must not stay there."""
 
 from sqlalchemy import bindparam, select
 
@@ -18,6 +18,16 @@ def put(tx: Tx, key_id: str, payload_id: str, sealed: bytes) -> None:
     if hold_key(tx, key_id):
         row = {"key_id": key_id, "id": payload_id, "created_at": tx.now, "sealed": sealed}
         tx.put(payloads, [row], replace=("created_at",))
+
+
+def substitute(tx: Tx, key_id: str, original: bytes, other: bytes) -> None:
+    """Make references to one payload open as another, whether or not the original is stored yet."""
+    if hold_key(tx, key_id):
+        key = tx.key(key_id)
+        payload_id = key.digest(original).hex()
+        sealed = key.seal(other, f"payload/{payload_id}")
+        row = {"key_id": key_id, "id": payload_id, "created_at": tx.now, "sealed": sealed}
+        tx.put(payloads, [row], replace=("sealed",))
 
 
 def get(tx: Tx, key_id: str, payload_id: str) -> bytes | None:

@@ -251,13 +251,21 @@ turns = _table(
     _optional("error_code"),
     _optional("retry_of"),  # for a retry: the first turn of its chain,
     _optional("retry_chat_id"),  # and the chat in which that was said
+    _optional("output_type"),
+    _optional("traceparent"),
+    _sealed("message_context", "turn/{number}/context"),  # only while an attempt or a retry may need it
     _sealed("carried", "turn/{number}/carried"),  # the cut pair, only where the whole is too large to carry
+    _sealed("carried_parts", "turn/{number}/carried/parts"),
     _sealed("error", "turn/{number}/error/sentence"),
     _sealed("error_detail", "turn/{number}/error"),  # format 1 sealed this text as `error`
     _sealed("files", "turn/{number}/files"),  # those of the message, as parts
     _sealed("message", "turn/{number}/message", nullable=False),
     _sealed("answer", "turn/{number}/answer"),
     _sealed("reasoning", "turn/{number}/reasoning"),
+    _sealed("parts", "turn/{number}/parts"),  # see core/stored_parts.py
+    _sealed("tool_parts", "turn/{number}/parts/tools"),
+    _sealed("memory", "turn/{number}/memory"),
+    _index("turns_with_tools", "tenant_id", "created_at", where="tool_parts IS NOT NULL"),
     _index("turns_by_id", "chat_id", "id"),
     _index("turns_by_path", "chat_id", "set_aside", "number"),
     _index("turns_by_version", "chat_id", "version_of", where="version_of IS NOT NULL"),
@@ -300,6 +308,7 @@ chunks = _table(
     _key("number", int),
     _key("position", int),
     _sealed("event", "turn/{number}/event/{position}", nullable=False),
+    _sealed("tool", "turn/{number}/event/{position}/tool"),  # its arguments or result, which go with the tool log
     sqlite_with_rowid=False,
 )
 

@@ -7,6 +7,7 @@ from temporalio.client import Client
 
 from turnkeep.settings import Settings
 from turnkeep.store.database import Store, open_store
+from turnkeep.tracing import Tracing
 from turnkeep.transport.connection import connect
 from turnkeep.transport.dispatcher import Dispatcher
 from turnkeep.transport.lists import ListFeed
@@ -15,6 +16,7 @@ from turnkeep.transport.lists import ListFeed
 class Backend:
     def __init__(self, settings: Settings, store: Store, temporal: Client) -> None:
         self.settings, self.store, self.temporal = settings, store, temporal
+        self.tracing = Tracing(settings.tracing)
         self.dispatcher = Dispatcher(temporal, store, settings)
         self.lists = ListFeed(temporal, store, settings)
 

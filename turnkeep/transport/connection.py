@@ -27,10 +27,13 @@ _OUT_OF_REACH = "Temporal is out of reach. Check TEMPORAL_ADDRESS and that it ru
 
 
 async def connect(settings: Settings, store: PayloadStore | None, beside: Client | None, *, lazy: bool) -> Client:
-    """A client that seals. With `beside` it shares that client's connection, and nothing else of it."""
+    """A client that seals. With `beside` it shares only that client's connection and interceptors."""
     converter = data_converter(store) if store else DataConverter.default  # with no store, only for a diagnosis
     if beside:
-        return Client(beside.service_client, namespace=beside.namespace, data_converter=converter)
+        interceptors = beside.config(active_config=True)["interceptors"]
+        return Client(
+            beside.service_client, namespace=beside.namespace, data_converter=converter, interceptors=interceptors
+        )
     try:
         config = ClientConfig.load_client_connect_config(override_env_vars=settings.temporal)
     except (RuntimeError, ValueError, OSError) as error:

@@ -28,6 +28,7 @@ _PERIODS = {
     "titles": retention.expire_renames,
     "log_entries": retention.expire_log,
     "tool_files": retention.expire_tool_files,
+    "tool_parts": retention.expire_tool_parts,
 }
 _LISTS_A_PAGE = 500
 

@@ -21,6 +21,9 @@ TurnId = Annotated[str | None, typer.Option(help="An ID of your own for the turn
 Subject = Annotated[str | None, typer.Option("--data-subject", "--subject", help="Whom the chat is about.")]
 WhenBusy = Annotated[str, typer.Option(metavar="refuse|queue|interrupt", help="What to do if a turn still runs.")]
 OtherAgent = Annotated[str | None, typer.Option(help="Another agent, to take over.")]
+Context = Annotated[
+    str | None, typer.Option(metavar="JSON|@FILE", help="An object for the agent's tools, which no model is given.")
+]
 Wait = Annotated[bool, typer.Option(help="Wait for the answer.")]
 Stream = Annotated[
     bool | None,
@@ -38,6 +41,7 @@ async def start(
     turn_id: TurnId = None,
     data_subject: Subject = None,
     trigger: Annotated[str | None, typer.Option(metavar="webhook|routine", help="Run it as a one-off job.")] = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -50,6 +54,7 @@ async def start(
         turn_id=turn_id,
         data_subject=data_subject,
         trigger=cast(Trigger | None, trigger),
+        context=values.context(context),
     )
     if trigger is None:
         note_if_ownerless(call)
@@ -68,6 +73,7 @@ async def send(
     agent: OtherAgent = None,
     turn_id: TurnId = None,
     data_subject: Subject = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -81,6 +87,7 @@ async def send(
         agent=agent,
         if_busy=cast(IfBusy, if_busy),
         data_subject=data_subject,
+        context=values.context(context),
     )
     await _follow(call, turn, wait, stream)
 
@@ -95,13 +102,14 @@ async def fork(
     after: Annotated[str | None, typer.Option(metavar="TURN", help="The last turn to copy; else the latest.")] = None,
     agent: OtherAgent = None,
     turn_id: TurnId = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Continue from an ended turn as a new chat."""
     attached = attachments(file, file_id)
     turn = await call.session.chat(chat).fork(
-        text_beside(message, attached), files=attached, after=after, turn_id=turn_id, agent=agent
+        text_beside(message, attached), files=attached, after=after, turn_id=turn_id, agent=agent, context=values.context(context)
     )
     note_if_ownerless(call)
     await _follow(call, turn, wait, stream)
@@ -114,11 +122,14 @@ async def retry(
     turn: Annotated[str | None, typer.Option(help="Any failed turn; else the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
-    retried = await call.session.chat(chat).retry(turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    retried = await call.session.chat(chat).retry(
+        turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy), context=values.context(context)
+    )
     await _follow(call, retried, wait, stream)
 
 

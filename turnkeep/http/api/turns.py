@@ -33,6 +33,8 @@ Busy = Annotated[IfBusy, one_of("choice for a busy chat", IfBusy)]
 class Sending(Body):
     turn_id: str | None = None
     """The same as the header `Idempotency-Key`."""
+    context: dict[str, Any] | None = None
+    """For the agent's dependencies and tools. No model or reader is given it."""
 
     def options(self, key: str | None) -> dict[str, Any]:
         """The fields are named as the client's arguments are."""

@@ -151,6 +151,9 @@ class ChatChange:
                 tx.update(table, content.sealed_values(key, table, changes, **where), **where)
             case transitions.Delete(what, number):
                 tx.delete(_DELETED[what], chat_id=chat.id, number=number)
+            case transitions.DropContexts(first_turn):
+                tx.update(turns, {"message_context": None}, chat_id=chat.id, id=first_turn)
+                tx.update(turns, {"message_context": None}, chat_id=chat.id, retry_of=first_turn)
             case transitions.MoveTurn(number, to, parent, depth):
                 for table in content.lasting("turn"):
                     for moved in tx.all(select(table).filter_by(chat_id=chat.id, number=number)):

@@ -14,14 +14,14 @@ from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat
 from turnkeep.core.transitions import Lookups, Received
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import members
-from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat
+from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat, lock_chat
 from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.files import attached
 from turnkeep.services.lists import marks
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths, requests
-from turnkeep.store import tables
+from turnkeep.store import payloads, tables
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
 from turnkeep.store.wakeups import outcome_topic
 
@@ -39,6 +39,16 @@ _LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(_CHAT_OF_TURN.scala
 @optimistic
 def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
     """Apply or refuse a command. One that has an outcome already keeps it. `sent` is its JSON as it came."""
+    if not (isinstance(command, commands.AddsTurn) and command.context):
+        return _admit(tx, command, sent, catalog)
+    # The codec keeps such a command in the database. From now on, Temporal's history refers to one without a context.
+    bare = msgspec.json.encode({name: value for name, value in msgspec.json.decode(sent).items() if name != "context"})
+    lock_chat(tx, command.chat)
+    payloads.substitute(tx, command.chat, sent, bare)
+    return _admit(tx, command, bare, catalog)
+
+
+def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
     changing.lock_unless_optimistic(tx, command.chat)
     loaded: tuple[AnyCommand, AccessContext] | Refused
     record: Row | None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import bindparam, func
 
 from turnkeep.core import access, cursors, decisions
@@ -13,7 +13,7 @@ from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import TurnRow, usage_of
 from turnkeep.core.refusals import no_such_chat, no_such_turn
-from turnkeep.core.stream import ENDED, Event, without_rejected
+from turnkeep.core.stream import ENDED, Event, retold, without_rejected
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
@@ -48,7 +48,7 @@ _AND_TURN = ACCESS_QUERY.outerjoin(turns, (turns.c.chat_id == chats.c.id) & (tur
 _CONTENT_ONCE_ENDED = Fields(TurnRow, turns, content=turns.c.ended_at.is_not(None))
 _WITH_FACTS = _AND_TURN.add_columns(*TURN_FACTS.columns)
 _WITH_RESULT = _AND_TURN.add_columns(*_CONTENT_ONCE_ENDED.columns)
-_WITH_EVENTS = _WITH_FACTS.add_columns(chunks.c.position, chunks.c.event).outerjoin(
+_WITH_EVENTS = _WITH_FACTS.add_columns(chunks.c.position, chunks.c.event, chunks.c.tool).outerjoin(
     chunks,
     (chunks.c.chat_id == turns.c.chat_id)
     & (chunks.c.number == turns.c.number)
@@ -202,14 +202,18 @@ def result(tx: Tx, reader: Reader, turn_id: str) -> TurnResult | None:
 @runs_on_loop
 def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
     """The events after an offset. They are read no earlier than the turn's state, so none comes after `end`."""
-    _, rows = reader.require_turn(tx, _WITH_EVENTS, turn_id, offset=offset, through=offset + _EVENTS_WITH_THE_TURN)
+    context, rows = reader.require_turn(
+        tx, _WITH_EVENTS, turn_id, offset=offset, through=offset + _EVENTS_WITH_THE_TURN
+    )
     turn, first = TURN_FACTS.of(rows[0]), [row for row in rows if row.position is not None]
     if turn.origin:  # a fork holds the answer, not how it streamed
         ended = result(tx, reader, turn_id)
-        found = [Event("text", ended.answer, offset=1)] if ended and ended.answer and offset == 0 else []
+        found = retold(ended.parts, ended.answer)[offset:] if ended else []
     elif any(row.position == offset + _EVENTS_WITH_THE_TURN for row in first):
         found = stream.events(tx, turn.chat_id, turn.number, offset)
     else:
         found = stream.opened_events(tx, turn.chat_id, turn.number, offset, first)
+    if not context.retention.keeps_tools(turn.created_at):
+        found = [replace(event, arguments="", result="") for event in found]
     end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))
     return without_rejected(found) + ([end] if turn.state in ENDED else [])

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Column, bindparam, delete, select
+from sqlalchemy import Column, bindparam, delete, select, tuple_, update
 
 from turnkeep.core.retention import Retention
 from turnkeep.services.access.context import is_held
@@ -18,7 +18,7 @@ from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.privacy import purging
 from turnkeep.store import content, tables
 from turnkeep.store.rows import TENANT
-from turnkeep.store.tables import chats, follow_ups, holds, log, tenants, turns
+from turnkeep.store.tables import chats, chunks, follow_ups, holds, log, tenants, turns
 from turnkeep.store.transaction import Row, Tx
 
 BATCH_ROWS = 100
@@ -120,7 +120,23 @@ def expire_log(tx: Tx, tenant_id: str, since: int) -> Deleted:
     rows = _too_old(tx, tenant_id, log.c.turn_at, since, lock_tenant(tx, tenant_id).oldest_log, log.c.id)
     follow_up(tx, [change.chat.id for change in _locked_chats(tx, rows) if change.chat.status == "expired"])
     if rows:
-        tx.run(delete(log).where(log.c.id.in_([row.row_id for row in rows])))
+        expired = log.c.id.in_([row.row_id for row in rows])
+        of_those_turns = tuple_(chunks.c.chat_id, chunks.c.number).in_(
+            select(log.c.chat_id, log.c.number).where(expired)
+        )
+        tx.run(update(chunks).where(of_those_turns, chunks.c.tool.is_not(None)).values(tool=None))
+        tx.run(delete(log).where(expired))
+    return _deleted(rows)
+
+
+def expire_tool_parts(tx: Tx, tenant_id: str, since: int) -> Deleted:
+    """They are looked for apart from the log, which a turn that was forked or imported does not have."""
+    oldest, has_tools = lock_tenant(tx, tenant_id).oldest_log, turns.c.tool_parts.is_not(None)
+    rows = _too_old(tx, tenant_id, turns.c.created_at, since, oldest, turns.c.number, has_tools)
+    for change in _locked_chats(tx, rows):
+        numbers = [row.row_id for row in rows if row.chat_id == change.chat.id]
+        these = turns.c.chat_id == change.chat.id, turns.c.number.in_(numbers)
+        tx.run(update(turns).where(*these).values(tool_parts=None, carried_parts=None))
     return _deleted(rows)
 
 

@@ -24,7 +24,7 @@ from turnkeep.services.access.context import load_access
 from turnkeep.services.files import attached, uploads
 from turnkeep.services.files.blobs import StoredFile
 from turnkeep.services.privacy import holds
-from turnkeep.services.turns import lookup, stream, tool_log
+from turnkeep.services.turns import history, lookup, stream, tool_log
 from turnkeep.store import paging, tables
 from turnkeep.store.content import ChatContent, kept, sealed_columns, text_or_none
 from turnkeep.store.tables import OF_CHATS, chats
@@ -109,6 +109,19 @@ def _rows(table: Table, content: ChatContent, context: AccessContext, cursor: st
     return paging.page(content, query, list(table.primary_key), _PAGE_ROWS, cursor, exported)
 
 
+def _states(content: ChatContent, _: AccessContext, cursor: str | None) -> Page[Exported]:
+    def exported(row: Row) -> Exported:
+        states = None
+        with suppress(Corrupt):
+            memory = history.memory_of(content, row.number)
+            states = {state.type: msgspec.json.decode(state.json) for state in memory.states}
+        return Exported("state", content.chat_id, {"turn_id": row.id, "states": states})
+
+    turns = tables.turns
+    with_memory = kept(turns, turns.c.number, turns.c.id).where(turns.c.memory.is_not(None))
+    return paging.page(content, with_memory, [turns.c.number], _PAGE_ROWS, cursor, exported)
+
+
 def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
     """A row as its record shows it. Unless its table has a form here, that is every column, opened."""
     values = {column.name: getattr(row, column.name) for column in table.c}
@@ -133,7 +146,8 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
         sent = {field: msgspec.json.decode(text) for field, text in texts.items() if text}
         return {"turn_id": row.turn_id, "kind": row.kind, "name": row.name, **sent}
     if table is tables.inbox:
-        return msgspec.json.decode(texts["command"] or "null")
+        command = msgspec.json.decode(texts["command"] or "{}")
+        return {name: value for name, value in command.items() if name != "context"} or None
     if table is tables.pins:
         return Pin(row.number, texts["fact"] or "", moment(row.created_at))
     if table is tables.summaries:
@@ -146,4 +160,4 @@ _TABLES = sorted(
     (table for table in OF_CHATS if OF_CHATS[table].exported_as),
     key=lambda each: each not in (tables.inbox, tables.uploads),
 )
-SECTIONS: list[Section] = [_heading, *(partial(_rows, table) for table in _TABLES), _reads]
+SECTIONS: list[Section] = [_heading, *(partial(_rows, table) for table in _TABLES), _states, _reads]

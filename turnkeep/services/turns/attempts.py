@@ -2,7 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, case, exists, select, update
 
@@ -12,7 +14,8 @@ from turnkeep.core.catalog import Catalog
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.files import message_words
 from turnkeep.core.journal import Call, Decision, Step, Wait
-from turnkeep.core.records import ChatRow, TenantRow, TurnRow
+from turnkeep.core.memory import Memory
+from turnkeep.core.records import ChatRow, TenantRow, TurnRow, plain
 from turnkeep.core.refusals import Corrupt, TurnkeepError
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Usage
@@ -32,7 +35,10 @@ from turnkeep.store.wakeups import text_topic
 
 MAX_ATTEMPTS = 12
 
-_LOAD = changing.LOAD.add_columns(exists().where(tables.pins.c.chat_id == chats.c.id).label("has_pins"))
+_LOAD = changing.LOAD.add_columns(
+    exists().where(tables.pins.c.chat_id == chats.c.id).label("has_pins"),
+    history.TURN_WITH_MEMORY.label("turn_with_memory"),
+)
 _THIS_CHAT, _SAME_EPOCH = chats.c.id == bindparam("chat"), chats.c.epoch == bindparam("claimed")
 _EPOCH = select(chats.c.epoch).where(_THIS_CHAT, _SAME_EPOCH)
 _LOCK_EPOCH = _EPOCH.with_for_update(read=True)
@@ -58,6 +64,8 @@ class Claim(Struct, kw_only=True):
     pairs: list[Pair]
     pins: list[str]
     summary: Summary | None
+    memory: Memory
+    message_context: dict[str, Any]
     events: list[Event] = []
     steps: dict[str, Step] = {}
     decisions: list[Decision] = []
@@ -124,6 +132,8 @@ def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -
     summary = history.summary_before(change.content, turn.number) if wanted.compact == "summarize" else None
     pairs = history.pairs(change.content, wanted, after=summary.through if summary else 0, before=turn.number)
     pinned = pins.of_chat(change.content) if change.row.has_pins else []
+    memory = history.memory_of(change.content, change.row.turn_with_memory)
+    message_context = msgspec.json.decode(plain(turn.message_context or "{}", "context"))
     change.apply(transitions.BeginAttempt())
     if summary:
         change.apply(transitions.Summarized(summary.covers))
@@ -137,6 +147,8 @@ def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -
         pairs=pairs,
         pins=[pin.text for pin in pinned if pin.id < turn.number],
         summary=summary,
+        memory=memory,
+        message_context=message_context,
     )
     # These reads come after the new epoch is written, so that no earlier attempt can add to what they find.
     if turn.retry_of and claimed.is_first_attempt:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import msgspec
+from turnkeep.core.retention import Retention
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
@@ -9,7 +11,9 @@ from turnkeep.core import files
 from turnkeep.core.access import Caller
 from turnkeep.core.admission import EarlierUse
 from turnkeep.core.commands import Actor
+from turnkeep.core.parts import for_reader
 from turnkeep.core.records import TurnRow, usage_of
+from turnkeep.core.stored_parts import parts_of
 from turnkeep.core.views import TurnFacts, TurnResult, moment
 from turnkeep.services.access.context import content_of, load_access
 from turnkeep.services.privacy import subjects
@@ -56,7 +60,7 @@ def facts(chat: ChatContent, turn: TurnRow) -> TurnFacts:
 
 def results(chat: ChatContent, sealed: Sequence[TurnRow], caller: Caller) -> list[TurnResult]:
     versions = _versions_of(chat, sealed)
-    return [_result(opened(chat.key, turns, turn), _facts(turn, versions), caller) for turn in sealed]
+    return [_result(opened(chat.key, turns, turn), _facts(turn, versions), caller, chat.retention) for turn in sealed]
 
 
 def _versions_of(chat: ChatContent, some: Sequence[TurnRow]) -> dict[str | None, list[str]]:
@@ -90,14 +94,21 @@ def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
     )
 
 
-def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller) -> TurnResult:
+def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller, retention: Retention) -> TurnResult:
     known = asdict(its_facts)
     texts = {field: getattr(turn, field) for field in ("message", "answer", "reasoning", "error", "error_detail")}
-    if any(isinstance(text, bytes) for text in (*texts.values(), turn.files)):
+    if any(isinstance(text, bytes) for text in (*texts.values(), turn.files, turn.parts, turn.tool_parts)):
         return TurnResult(**known, message=None, corrupt=True)
     if turn.state == "failed" and turn.error is None:  # format 1 stored no sentence
         texts["error"] = "The agent failed."
     if not caller.sees_exceptions:
         texts["error_detail"] = None
-    known["message_parts"] = files.message_parts(texts["message"], files.of_message(turn))
-    return TurnResult(**known, **texts)
+    parts = parts_of(turn, with_tools=retention.keeps_tools(turn.created_at))
+    return TurnResult(
+        **known,
+        **texts,
+        message_parts=files.message_parts(texts["message"], files.of_message(turn)),
+        parts=for_reader(parts, sees_errors=caller.sees_exceptions),
+        output=msgspec.json.decode(turn.answer) if turn.output_type and turn.answer else None,
+        output_type=turn.output_type,
+    )

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
 from turnkeep.codecs.envelope import Key
+from turnkeep.core.carrying import parts_so_far
 from turnkeep.core.endings import Ending, Failure
-from turnkeep.core.journal import Step, spent_on
+from turnkeep.core.journal import Step, memory_so_far, spent_on
 from turnkeep.core.records import TurnRow
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import Event, reasoning_of, text_of
@@ -17,7 +20,7 @@ from turnkeep.store.content import seal, unseal
 from turnkeep.store.tables import chunks, journal
 from turnkeep.store.transaction import Row, Tx
 
-_EVENTS = select(chunks.c.position, chunks.c.event).where(
+_EVENTS = select(chunks.c.position, chunks.c.event, chunks.c.tool).where(
     chunks.c.chat_id == bindparam("chat"), chunks.c.number == bindparam("turn"), chunks.c.position > bindparam("offset")
 )
 _STEPS = select(journal).where(journal.c.chat_id == bindparam("chat"), journal.c.number == bindparam("turn"))
@@ -29,7 +32,11 @@ def append(tx: Tx, new: Sequence[tuple[TurnRow, Event]]) -> None:
     rows = []
     for turn, event in new:
         place = {"chat_id": turn.chat_id, "number": turn.number, "position": event.offset}
-        rows.append(place | {"event": seal(tx.key(turn.chat_id), chunks.c.event, msgspec.json.encode(event), **place)})
+        key, tool = tx.key(turn.chat_id), None
+        if event.arguments or event.result:
+            tool = seal(key, chunks.c.tool, event.arguments or event.result, **place)
+            event = replace(event, arguments="", result="")
+        rows.append(place | {"event": seal(key, chunks.c.event, msgspec.json.encode(event), **place), "tool": tool})
     tx.put(chunks, rows)
 
 
@@ -38,12 +45,17 @@ def events(tx: Tx, chat_id: str, number: int, offset: int = 0) -> list[Event]:
 
 
 def opened_events(tx: Tx, chat_id: str, number: int, offset: int, rows: Sequence[Row]) -> list[Event]:
-    if not (sealed := sorted((row.position, row.event) for row in rows)):
-        return []
-    if max(position for position, _ in sealed) != offset + len(sealed):
+    if rows and max(row.position for row in rows) != offset + len(rows):
         raise Corrupt(f"Part of the stream of turn {number} is missing. Read the turn's result instead.")
-    key = tx.key(chat_id)
-    return [_event.decode(unseal(key, chunks.c.event, event, number=number, position=at)) for at, event in sealed]
+    return [_opened_event(tx.key(chat_id), number, row) for row in sorted(rows, key=attrgetter("position"))]
+
+
+def _opened_event(key: Key, number: int, row: Row) -> Event:
+    event = _event.decode(unseal(key, chunks.c.event, row.event, number=number, position=row.position))
+    if row.tool:
+        text = unseal(key, chunks.c.tool, row.tool, number=number, position=row.position).decode()
+        event.arguments, event.result = (text, "") if event.type == "tool_call" else ("", text)
+    return event
 
 
 def write_steps(tx: Tx, turn: TurnRow, new: Mapping[str, Step]) -> None:
@@ -64,13 +76,14 @@ def steps(tx: Tx, chat_id: str, number: int) -> dict[str, Step]:
 
 def output_so_far(tx: Tx, chat_id: str, number: int) -> Ending:
     """How a turn ends if it is stopped now: its answer is what readers have been given."""
-    usage = Usage()
+    usage, memory = Usage(), None
     with suppress(Corrupt):
-        usage = spent_on(steps(tx, chat_id, number).values())
+        finished = steps(tx, chat_id, number)
+        usage, memory = spent_on(finished.values()), memory_so_far(finished)
     try:
         given = events(tx, chat_id, number)
     except Corrupt as corrupt:
         return Ending("failed", usage=usage, failure=Failure("corrupt", str(corrupt)))
     if given and given[-1].type in ("text", "reasoning"):
         usage += Usage(requests=1, cost=None)  # a request that is cut off is billed, but reports nothing
-    return Ending("cancelled", text_of(given), reasoning_of(given), usage)
+    return Ending("cancelled", text_of(given), reasoning_of(given), usage, parts=parts_so_far(given), memory=memory)

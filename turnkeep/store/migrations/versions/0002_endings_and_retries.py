@@ -40,6 +40,17 @@ def upgrade() -> None:
             turns.add_column(_count(name), insert_before="ended_at" if is_sqlite else None)
         for name in ("version_of", "replaces", "author_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="ended_at" if is_sqlite else None)
+        for name in ("output_type", "traceparent"):
+            turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
+        for name in ("message_context", "carried_parts"):
+            turns.add_column(sa.Column(name, sa.LargeBinary()), insert_before="error" if is_sqlite else None)
+        for name in ("parts", "tool_parts", "memory"):
+            turns.add_column(sa.Column(name, sa.LargeBinary()))
+    op.add_column("chunks", sa.Column("tool", sa.LargeBinary()))
+    tools = sa.text("tool_parts IS NOT NULL")
+    op.create_index(
+        "turns_with_tools", "turns", ["tenant_id", "created_at"], sqlite_where=tools, postgresql_where=tools
+    )
     retries = sa.text("retry_of IS NOT NULL")
     op.create_index("turns_by_retry", "turns", ["chat_id", "retry_of"], sqlite_where=retries, postgresql_where=retries)
     op.execute("UPDATE turns SET finish = 'complete' WHERE state = 'done'")
