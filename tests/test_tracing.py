@@ -1,6 +1,5 @@
 import httpx2
 import pytest
-from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -26,13 +25,16 @@ def model(request):
     return Reply(calls=[("look", {"note": MARKER})]) if request.messages[-1][0] == "user" else f"{MARKER} done"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def exporter():
-    exporter, provider = InMemorySpanExporter(), TracerProvider()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    trace.set_tracer_provider(provider)
-    yield exporter
-    provider.shutdown()
+    return InMemorySpanExporter()
+
+
+@pytest.fixture
+def tracers(exporter):
+    tracers = TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    return tracers
 
 
 async def spans_in(exporter, trace_id):
@@ -44,15 +46,15 @@ async def spans_in(exporter, trace_id):
 
 
 @pytest.mark.parametrize("level", ["off", "facts", "content"])
-async def test_one_trace_runs_from_the_caller_to_the_model_and_tools(settings_on, temporal, exporter, level):
-    settings = settings_on("sqlite", tracing=level)
-    host = await Client.connect(temporal.address, interceptors=[TracingInterceptor()])
+async def test_one_trace_runs_from_the_caller_to_the_model_and_tools(settings_on, temporal, exporter, tracers, level):
+    settings = settings_on("sqlite", tracing=level, tracer_provider=tracers)
+    host = await Client.connect(temporal.address, interceptors=[TracingInterceptor(tracers.get_tracer("host"))])
     async with FakeProvider(model) as provider:
         app = App([Sdk(kind, provider.url).agent(look, name=kind) for kind in SDKS])
         async with app.running(settings, temporal=host) as chats:
             acme = await System(settings, chats, None).tenant()
             for kind, session in zip(SDKS, (kim := acme.as_person("kim"), kim.by_signal), strict=True):
-                with trace.get_tracer("shop").start_as_current_span("checkout") as caller:
+                with tracers.get_tracer("shop").start_as_current_span("checkout") as caller:
                     turn = await session.start(kind, MARKER)
                 assert (await turn.result()).answer == f"{MARKER} done"
                 trace_id = caller.get_span_context().trace_id
@@ -66,14 +68,13 @@ async def test_one_trace_runs_from_the_caller_to_the_model_and_tools(settings_on
                 assert {span.attributes["gen_ai.conversation.id"] for span in own} == {turn.chat_id}
                 assert len(spans) > len(own) + 1  # the host's interceptor made the others
                 assert (MARKER in "".join(span.to_json() for span in spans)) == (level == "content")
-    exporter.clear()
 
 
-async def test_an_http_request_names_the_trace(settings_on, exporter):
+async def test_an_http_request_names_the_trace(settings_on, exporter, tracers):
     async def echo(message):
         return message
 
-    settings = settings_on("sqlite", tracing="facts")
+    settings = settings_on("sqlite", tracing="facts", tracer_provider=tracers)
     async with App([echo]).running(settings) as chats, serving(create_app(chats)) as url:
         acme = await System(settings, chats, None).tenant()
         token = await acme.create_token(person="kim")

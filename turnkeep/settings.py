@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+from opentelemetry.trace import TracerProvider
+
 from turnkeep.codecs.root import RootKey, listed_root_keys
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.tracing import Level
@@ -34,6 +36,8 @@ class Settings:
     """How often the schedule starts a sweep."""
     tracing: Level = "off"
     """Whether to make OpenTelemetry spans, and whether they hold what was said."""
+    tracer_provider: TracerProvider | None = None
+    """By default, the one that the process has set."""
     clock: Callable[[], float] = time.time
     """The store's time, in seconds since 1970."""
 

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, if the user turns them on. They go to whichever tracer provider the process has set.
+"""OpenTelemetry spans, if the user turns them on.
 
 A chat's workflow outlives any one trace, so a turn's trace does not travel in the workflow's headers: its parent goes
 with the command, and is stored with the turn.
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from opentelemetry import trace
-from opentelemetry.trace import INVALID_SPAN, Span, StatusCode
+from opentelemetry.trace import INVALID_SPAN, Span, StatusCode, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 Level = Literal["off", "facts", "content"]
@@ -21,8 +21,8 @@ _PROPAGATOR = TraceContextTextMapPropagator()
 
 
 class Tracing:
-    def __init__(self, level: Level = "off") -> None:
-        self._level = level
+    def __init__(self, level: Level = "off", provider: TracerProvider | None = None) -> None:
+        self._level, self._tracer = level, trace.get_tracer("turnkeep", tracer_provider=provider)
 
     @contextmanager
     def span(self, name: str, facts: Attributes, *, parent: str | None = None) -> Iterator[Span]:
@@ -32,7 +32,7 @@ class Tracing:
             return
         context = _PROPAGATOR.extract({"traceparent": parent}) if parent else None
         attributes = {key: value for key, value in facts.items() if value is not None}
-        with trace.get_tracer("turnkeep").start_as_current_span(
+        with self._tracer.start_as_current_span(
             name, context, attributes=attributes, record_exception=False, set_status_on_exception=False
         ) as span:
             try:

@@ -119,11 +119,18 @@ class Chat:
         )
 
     async def regenerate(
-        self, turn: str | None = None, *, turn_id: str | None = None, if_busy: IfBusy = "refuse"
+        self,
+        turn: str | None = None,
+        *,
+        turn_id: str | None = None,
+        if_busy: IfBusy = "refuse",
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Answer a turn's message afresh, by default the latest's, as a new version that takes the turn's place."""
         turn = (await self.facts()).latest_turn if turn is None else turn
-        return await send_turn(self._sender, commands.Regenerate, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy)
+        return await send_turn(
+            self._sender, commands.Regenerate, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy, context=context
+        )
 
     async def edit(
         self,
@@ -133,9 +140,10 @@ class Chat:
         files: Sequence[Attachment] | None = None,
         turn_id: str | None = None,
         if_busy: IfBusy = "refuse",
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Send another message in place of one's own, as a new version of that turn. By default it keeps the files."""
-        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy}
+        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy, "context": context}
         if files is None:
             return await send_turn(self._sender, commands.Edit, self.id, text=limits.message(message), **fields)
         return await send_message(self._sender, commands.Edit, self.id, message, files, **fields)

@@ -91,6 +91,8 @@ def file_count(files: Sequence[object]) -> None:
 def file_ids(values: Sequence[str]) -> tuple[str, ...]:
     file_count(values)
     return tuple(dict.fromkeys(map(file_id, values)))
+
+
 def context(value: Mapping[str, Any]) -> dict[str, Any]:
     """As it will come out of storage."""
     try:

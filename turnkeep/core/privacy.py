@@ -47,7 +47,9 @@ class Hold(Struct, frozen=True, kw_only=True):
 class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
-    kind: Literal["chat", "turn", "pin", "summary", "state", "request", "step", "log", "audit", "signal", "file", "file_piece"]
+    kind: Literal[
+        "chat", "turn", "pin", "summary", "state", "request", "step", "log", "audit", "signal", "file", "file_piece"
+    ]
     chat_id: str
     data: Any
 

@@ -435,6 +435,8 @@ class _Machine:
             files=named,
             agent=original.agent,
             if_busy=asked.if_busy,
+            context=asked.context,
+            traceparent=asked.traceparent,
         )
         if found.earlier_use:
             # Regenerating "the latest turn", when it is sent again, names the turn that it made.

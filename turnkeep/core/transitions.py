@@ -208,7 +208,19 @@ class Audit(Struct):
     facts: dict[str, Any]
 
 
-Write = Insert | Update | Delete | DropContexts | MoveTurn | AttachFiles | ChoosePath | CloseRequests | SetShare | SetMark | Audit
+Write = (
+    Insert
+    | Update
+    | Delete
+    | DropContexts
+    | MoveTurn
+    | AttachFiles
+    | ChoosePath
+    | CloseRequests
+    | SetShare
+    | SetMark
+    | Audit
+)
 
 
 class Transition(Struct):

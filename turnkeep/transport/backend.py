@@ -16,7 +16,7 @@ from turnkeep.transport.lists import ListFeed
 class Backend:
     def __init__(self, settings: Settings, store: Store, temporal: Client) -> None:
         self.settings, self.store, self.temporal = settings, store, temporal
-        self.tracing = Tracing(settings.tracing)
+        self.tracing = Tracing(settings.tracing, settings.tracer_provider)
         self.dispatcher = Dispatcher(temporal, store, settings)
         self.lists = ListFeed(temporal, store, settings)
 

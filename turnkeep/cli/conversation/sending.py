@@ -109,7 +109,12 @@ async def fork(
     """Continue from an ended turn as a new chat."""
     attached = attachments(file, file_id)
     turn = await call.session.chat(chat).fork(
-        text_beside(message, attached), files=attached, after=after, turn_id=turn_id, agent=agent, context=values.context(context)
+        text_beside(message, attached),
+        files=attached,
+        after=after,
+        turn_id=turn_id,
+        agent=agent,
+        context=values.context(context),
     )
     note_if_ownerless(call)
     await _follow(call, turn, wait, stream)
@@ -140,11 +145,14 @@ async def regenerate(
     turn: Annotated[str | None, typer.Argument(help="By default, the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Answer a turn's message afresh, as a new version that takes its place."""
-    version = await call.session.chat(chat).regenerate(turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy))
+    version = await call.session.chat(chat).regenerate(
+        turn, context=values.context(context), turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
+    )
     await _follow(call, version, wait, stream)
 
 
@@ -158,13 +166,19 @@ async def edit(
     file_id: FileIds = None,
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
+    context: Context = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Send another message in place of your own, as a new version of that turn. Without files, it keeps its own."""
     handle, attached = call.session.chat(chat), attachments(file, file_id)
     version = await handle.edit(
-        turn, text_beside(message, attached), files=attached or None, turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
+        turn,
+        text_beside(message, attached),
+        files=attached or None,
+        context=values.context(context),
+        turn_id=turn_id,
+        if_busy=cast(IfBusy, if_busy),
     )
     await _follow(call, version, wait, stream)
 

@@ -58,7 +58,9 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
         is_always = OF_CHATS[table].forked == "always"
         numbers = [turn.number for turn in batch if is_always or turn.state == "failed" or turn.retry_of]
         for row in original.all(kept(table).where(table.c.number.in_(numbers))) if numbers else ():
-            origin = {"origin": row.origin or row.chat_id, "set_aside": 0, "message_context": None} if table is turns else {}
+            origin = (
+                {"origin": row.origin or row.chat_id, "set_aside": 0, "message_context": None} if table is turns else {}
+            )
             insert_copy(tx, table, row._asdict(), chat_id=fork.id, **origin)
     if through == fork.fork_after and (summary := history.summary_before(original, through + 1, path)):
         history.put_summary(tx, fork.id, summary)

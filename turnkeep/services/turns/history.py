@@ -4,18 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import bindparam, case
-
-from turnkeep.codecs.envelope import Key
-from turnkeep.core.carrying import Pair, carry
-from turnkeep.core.files import listed, words_for
-from turnkeep.core.versions import Path
 from sqlalchemy import bindparam, case, select
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.core.carrying import Pair, carry
+from turnkeep.core.files import listed, words_for
 from turnkeep.core.memory import Memory
 from turnkeep.core.stored_parts import unpack
+from turnkeep.core.versions import Path
 from turnkeep.core.window import BUDGET_BYTES, COMPACT_TURNS, History, Summary
 from turnkeep.services.turns import paths
 from turnkeep.store.content import ChatContent, kept, left_out_if_corrupt, seal, text_or_none, unseal

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import msgspec
-from turnkeep.core.retention import Retention
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
@@ -13,6 +12,7 @@ from turnkeep.core.admission import EarlierUse
 from turnkeep.core.commands import Actor
 from turnkeep.core.parts import for_reader
 from turnkeep.core.records import TurnRow, usage_of
+from turnkeep.core.retention import Retention
 from turnkeep.core.stored_parts import parts_of
 from turnkeep.core.views import TurnFacts, TurnResult, moment
 from turnkeep.services.access.context import content_of, load_access
