@@ -43,7 +43,7 @@ async def book() -> str:
 
 async def cart(message):
     """Puts the message in the cart, and then does what it says."""
-    turn = current_turn()
+    turn, message = current_turn(), message.splitlines()[-1]
     turn.state.items.append(message)
     if message == "fail":
         raise ValueError("No.")
