@@ -31,7 +31,7 @@ _HOMES = {
     "client.files": "FileStream",
     "core.refusals": "TurnkeepError Misconfigured Unavailable Corrupt Refused Invalid TooLarge NotFound NotAPerson "
     "NoContentPermission Forbidden ReasonRequired AlreadyExists NotATurn NoConversationInput OtherAgent OtherSubject "
-    "NotLatest Busy AlreadyDecided OnHold",
+    "NotLatest Busy AlreadyDecided OnHold RateLimited",
     "core.usage": "Budget",
     "core.window": "History",
     "settings": "Settings",

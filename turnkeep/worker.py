@@ -14,16 +14,19 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 
 from turnkeep.activities.admit import Admission
-from turnkeep.activities.attempt import OnError
-from turnkeep.activities.turn import HEARTBEAT_SECONDS, Turns
+from turnkeep.activities.attempt import OnError, Shared
+from turnkeep.activities.capacity import MAX_TURNS, Capacity
+from turnkeep.activities.heartbeats import Heartbeats
+from turnkeep.activities.offers import Offers
+from turnkeep.activities.turn import Turns
 from turnkeep.activities.upkeep import Upkeep
+from turnkeep.activities.worker_options import temporal_options
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
 from turnkeep.agents.run import TurnContext
 from turnkeep.agents.threads import ToolThreads
 from turnkeep.client.chats import Chats
 from turnkeep.codecs.activations import ignore_foreign_metadata
-from turnkeep.core.catalog import Catalog
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
@@ -31,11 +34,10 @@ from turnkeep.ops import health
 from turnkeep.ops.collector import ease_collector
 from turnkeep.ops.logs import start_logging
 from turnkeep.ops.monitor import monitoring
-from turnkeep.services.chats import catalogs
 from turnkeep.settings import Settings
-from turnkeep.transport import search_attributes
 from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.transport.schedule import schedule_sweeps
+from turnkeep.transport.search_attributes import SearchAttributes
 from turnkeep.workflows.chat_list import ChatList
 from turnkeep.workflows.conversation import Conversation
 from turnkeep.workflows.upkeep import Erasure, Sweep
@@ -44,18 +46,6 @@ logger = logging.getLogger("turnkeep")
 
 WORKFLOWS: list[type] = [Conversation, ChatList, Sweep, Erasure]
 
-_WORKER_OPTIONS: WorkerConfig = {
-    "build_id": "turnkeep",  # by default, Temporal spends seconds hashing every loaded module
-    # Runs workflow tasks on the event loop, with no deadlock timer. turnkeep's take microseconds and never block, so a
-    # thread costs more than the task, and one that waits for the GIL in a busy process is mistaken for a deadlock.
-    "debug_mode": True,
-    "max_concurrent_activities": 500,  # a turn mostly waits for its model
-    "max_cached_workflows": 1000,
-    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # how long a dead worker stalls its idle chats
-    "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
-    "graceful_shutdown_timeout": timedelta(seconds=20),
-}
-
 
 class App(SimplePlugin):
     def __init__(
@@ -63,11 +53,16 @@ class App(SimplePlugin):
         agents: Iterable[Any] = (),
         *,
         settings: Settings | None = None,
+        max_turns: int = MAX_TURNS,
         worker_options: WorkerConfig | None = None,
     ) -> None:
-        """Each agent is added under its own name. `worker_options` go to Temporal's `Worker`."""
+        """Each agent is added under its own name. `worker_options` go to Temporal's `Worker`.
+
+        A worker takes as many turns as its event loop can carry, and never more than `max_turns`.
+        """
         super().__init__("turnkeep")
-        self._settings, self._worker_options = settings, _WORKER_OPTIONS | (worker_options or {})
+        self._settings, self._max_turns = settings, max_turns
+        self._worker_options = temporal_options(max_turns, worker_options or {})
         self._agents: dict[str, Registered] = {}
         self._is_hosted = False
         self.on_error: OnError | None = None
@@ -137,12 +132,12 @@ class App(SimplePlugin):
         store, settings = backend.store, backend.settings
         if any(agent.adapter.kind == "openai_agents" for agent in self._agents.values()):
             asyncio.get_running_loop().set_default_executor(ToolThreads())  # where that SDK runs sync tools
-        catalog = Catalog([agent.entry for agent in self._agents.values()])
-        await store.write(catalogs.publish, settings.task_queue, catalog.entries)
-        admission = Admission(
-            store, catalog, backend.tracing, searchable=await search_attributes.register(backend.temporal)
-        )
-        turns = Turns(store, dict(self._agents), catalog, self._report, backend.tracing)
+        offers = Offers(store, settings.task_queue, [agent.entry for agent in self._agents.values()])
+        attributes = SearchAttributes(backend.temporal)
+        capacity, heartbeats = Capacity(self._max_turns), Heartbeats(backend.temporal)
+        admission = Admission(store, offers, attributes, backend.tracing)
+        shared = Shared(store, self._report, backend.tracing)
+        turns = Turns(self._agents, offers, capacity, heartbeats, shared)
         upkeep = Upkeep(backend)
         worker = Worker(
             backend.temporal,
@@ -152,15 +147,23 @@ class App(SimplePlugin):
             **self._worker_options,  # type: ignore[misc]
         )
         ignore_foreign_metadata(worker)
-        publishing = asyncio.create_task(backend.lists.keep_publishing())
-        scheduling = asyncio.create_task(schedule_sweeps(backend.temporal, settings))
+        await offers.announce()
+        await attributes.register()
+        jobs = [
+            asyncio.create_task(backend.lists.keep_publishing()),
+            asyncio.create_task(schedule_sweeps(backend.temporal, settings)),
+            asyncio.create_task(offers.keep_announcing()),
+            asyncio.create_task(attributes.keep_checking()),
+            asyncio.create_task(capacity.keep_measuring()),
+        ]
         try:
-            async with worker:
+            async with heartbeats.standing_by(), worker:
                 yield
         finally:
-            for task in (background := [publishing, scheduling, *turns.shared.title_requests]):
+            for task in (background := [*jobs, *shared.title_requests]):
                 task.cancel()
             await asyncio.wait(background)
+            await offers.leave()
 
     def _report(self, turn: TurnContext, error: BaseException) -> None:
         if self.on_error:

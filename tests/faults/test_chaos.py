@@ -45,7 +45,7 @@ async def plant_faults(cluster, chats, found):
         rewrite(tx, first.page.turns[0], first.page.turns[0].answer.replace("nothing", "a-later-turn"))
         rewrite(tx, second.page.turns[0], second.page.turns[0].answer + " and more")
         tx.run(update(tables.turns).where(tables.turns.c.id == third.page.turns[0].id).values(ended_at=None))
-        tx.insert(tables.catalogs, task_queue="leak", entries=LEAK)
+        tx.insert(tables.meters, holder_id="leak", kind=LEAK, since=0, amount=0)
 
     await store.write(in_the_store)
     tool_run = next(deed for deed in found.deeds if deed.kind == "seen")

@@ -31,7 +31,7 @@ def described(url):
     return {
         (table, line.strip(" \t,").replace(f'"{table}"', table))  # SQLite quotes the name of a table that was copied
         for table, *facts in rows
-        for line in " ".join(map(str, facts)).splitlines()
+        for line in re.split(r"\n|(?<=[A-Z]), (?=[a-z])", " ".join(map(str, facts)))  # SQLite adds a column to a line
         if not table.endswith(VERSION_TABLE)
     }
 

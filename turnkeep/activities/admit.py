@@ -1,6 +1,7 @@
 """The local activity that admits a chat's commands, in order. It may run twice."""
 
 import logging
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -8,9 +9,9 @@ from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
+from turnkeep.activities.offers import MayBeNew, Offers
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import limits, wire
-from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import AnyCommand, NewTurn, Outcome
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
@@ -18,6 +19,7 @@ from turnkeep.ops.metrics import count_command
 from turnkeep.services.chats import commands, inbox
 from turnkeep.store.database import Store
 from turnkeep.tracing import CONVERSATION_ID, Tracing
+from turnkeep.transport.search_attributes import SearchAttributes
 
 logger = logging.getLogger("turnkeep")
 
@@ -45,8 +47,8 @@ def _parse(delivery: Delivery, sent: RawValue, chat_id: str) -> AnyCommand:
 
 
 class Admission:
-    def __init__(self, store: Store, catalog: Catalog, tracing: Tracing, *, searchable: bool) -> None:
-        self._store, self._catalog, self._tracing, self._searchable = store, catalog, tracing, searchable
+    def __init__(self, store: Store, offers: Offers, attributes: SearchAttributes, tracing: Tracing) -> None:
+        self._store, self._offers, self._attributes, self._tracing = store, offers, attributes, tracing
 
     @activity.defn(name=wire.ADMIT)
     async def admit(self, *args: RawValue) -> Admitted | None:
@@ -60,7 +62,8 @@ class Admission:
             outcome, snapshot = (known, None) if known else await self._outcome(delivery, sent, chat_id)
             outcomes.append(outcome)
             count_command(delivery.name, outcome)
-        return Admitted(outcomes, snapshot or await self._store.read(commands.snapshot, chat_id), self._searchable)
+        snapshot = snapshot or await self._store.read(commands.snapshot, chat_id)
+        return Admitted(outcomes, snapshot, self._attributes.are_usable)
 
     async def _empty_inbox(self, chat_id: str) -> dict[tuple[str, bytes], Outcome]:
         """Admit the stored copies of signals first, so that one which Temporal lost still keeps its place."""
@@ -85,7 +88,9 @@ class Admission:
         try:
             parent = command.traceparent if isinstance(command, NewTurn) else None
             with self._tracing.span(f"turnkeep admit {command.kind}", {CONVERSATION_ID: chat_id}, parent=parent):
-                return await self._store.write(commands.admit, command, sent.payload.data, self._catalog)
+                with suppress(MayBeNew):
+                    return await self._store.write(commands.admit, command, sent.payload.data, self._offers.remembered)
+                return await self._store.write(commands.admit, command, sent.payload.data, await self._offers.refresh())
         except KeyDestroyed:
             return Outcome.of(command.id, no_such_chat()), None
         except Corrupt as corrupt:

@@ -19,6 +19,7 @@ from turnkeep.agents.journal import Journal
 from turnkeep.agents.replies import OWN_RUN
 from turnkeep.agents.roster import Registered
 from turnkeep.agents.run import Run, TurnContext
+from turnkeep.agents.steps import describe_steps
 from turnkeep.core.catalog import input_for
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.refusals import Refused, Unavailable
@@ -63,6 +64,10 @@ class Attempt:
         self._chat = claim.chat.id, claim.turn.agent, claim.message
         chosen = shared.fitting.window(*self._chat, agent.history, self._window)
         self._run = self._new_run(chosen, Draft(text_of(claim.events), reasoning_of(claim.events)))
+
+    @property
+    def step(self) -> str:
+        return describe_steps(self._run)
 
     def _window(self, history: History) -> Window:
         claim, summary = self._claim, self._summary

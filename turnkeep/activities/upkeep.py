@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from turnkeep.activities.turn import HEARTBEAT_SECONDS
+from turnkeep.activities.heartbeats import HEARTBEAT_SECONDS
 from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
 from turnkeep.transport.backend import Backend

@@ -158,6 +158,10 @@ class Run:
         return spent_on(self.journal.steps.values()) + self.cut_off
 
     @property
+    def in_flight(self) -> frozenset[Scope]:
+        return frozenset(self._in_flight)
+
+    @property
     def is_retry(self) -> bool:
         return self.origin != (self.context.chat_id, self.context.turn_id)
 

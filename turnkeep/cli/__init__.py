@@ -18,6 +18,7 @@ MODULES = (
     "worker",
     "serve",
     "doctor",
+    "queues",
     "audit",
     "conversation",
     "approvals",

@@ -40,6 +40,8 @@ class AnswerPrinter:
             self._write(text_of(self._events))
         elif event.type == "tool_call":
             self.remark(f"[calling {event.tool}]")
+        elif event.type == "delayed":
+            self.remark(f"[waiting for a worker {'that has this agent' if event.cause == 'agent' else 'with room'}]")
         elif event.type == "retrying":
             self.remark(f"[the model's provider failed: trying again in {ceil(event.seconds)} s]")
         elif event.type in ("waiting", "end"):

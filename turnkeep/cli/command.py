@@ -22,7 +22,7 @@ import typer
 from typer.core import TyperCommand
 
 from turnkeep.cli.output import Output
-from turnkeep.core.refusals import Invalid, Refused, TurnkeepError
+from turnkeep.core.refusals import Invalid, RateLimited, Refused, TurnkeepError
 
 if TYPE_CHECKING:
     from turnkeep.client.admin import Admin
@@ -150,7 +150,8 @@ def report_error(out: Output, error: TurnkeepError, *, person: str | None) -> No
     code = error.code if isinstance(error, Refused) else type(error).__name__.lower()
     is_about_acting = person is None and code == "not_a_person"
     hint = " The CLI acts as the operator's service unless given --as PERSON." if is_about_acting else ""
-    out.error(code, f"{error}{hint}")
+    more = {"retry_after": error.retry_after} if out.json and isinstance(error, RateLimited) else {}
+    out.error(code, f"{error}{hint}", **more)
 
 
 @contextmanager

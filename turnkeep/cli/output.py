@@ -136,7 +136,7 @@ class Output:
         if cursor:
             self.note(f"There is more: add --cursor {cursor}")
 
-    def error(self, code: str, message: str, **more: str | None) -> None:
+    def error(self, code: str, message: str, **more: str | int | None) -> None:
         if self.json:
             print(as_json({"error": {"code": code, "message": message, **more}}, indent=None), file=sys.stderr)
             return

@@ -1,5 +1,6 @@
 """`turnkeep tenant`."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -70,6 +71,32 @@ async def chat_read_notices(
 ) -> None:
     """Show or set whether owners see who read their chats with a reason."""
     await _change(call, **{} if value is None else {"read_notices": values.switch(value)})
+
+
+@command(commands, "limits")
+async def set_limits(
+    call: Call,
+    max_running_turns: Annotated[str | None, typer.Option(metavar="N|none", help="Turns that run at once.")] = None,
+    turns_per_minute: Annotated[str | None, typer.Option(metavar="N|none", help="For each person.")] = None,
+    daily_spending: Annotated[str | None, typer.Option(metavar="DOLLARS|none", help="For each day (UTC).")] = None,
+) -> None:
+    """Show or set the limits past which a new turn is refused. Those left out stay."""
+    given = {
+        "max_running_turns": max_running_turns,
+        "turns_per_minute": turns_per_minute,
+        "daily_spending": daily_spending and daily_spending.strip().removeprefix("$"),
+    }
+    await _change(call, **{name: _limit(typed) for name, typed in given.items() if typed is not None})
+
+
+def _limit(typed: str) -> int | str | None:
+    """What is no whole number is passed on, to be taken as an amount or refused."""
+    text = typed.strip().lower()
+    if text in ("none", "off", "unlimited"):
+        return None
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+        text = text.replace(",", "")
+    return int(text) if re.fullmatch(r"\d{1,12}", text) else text
 
 
 async def _change(call: Call, **changes: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Literal, TypedDict, Unpack
 
 from turnkeep.client.privacy import Privacy
@@ -20,6 +21,9 @@ class Changes(TypedDict, total=False):
     read_notices: bool
     reason_readers: Literal["operators", "everyone"]
     own_key: bool
+    max_running_turns: int | None
+    turns_per_minute: int | None
+    daily_spending: Decimal | float | None
 
 
 class Admin(Privacy):

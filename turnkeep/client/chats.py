@@ -14,6 +14,7 @@ from turnkeep.services.access import tenants
 from turnkeep.services.privacy import rotation
 from turnkeep.settings import Settings
 from turnkeep.transport.backend import Backend, open_backend
+from turnkeep.transport.moving import Mover
 from turnkeep.transport.sweep import Sweeper
 
 
@@ -60,6 +61,14 @@ class Chats:
     async def sweep(self, progress: Callable[[Swept], object] | None = None) -> Swept:
         """Sweeper every tenant now, in this process. `progress` is given the totals after each batch."""
         return await Sweeper(self.backend, progress).run()
+
+    async def move_queue(self, source: str) -> int:
+        """Move another task queue's chats and lists to this client's. Returns the number of chats."""
+        return await Mover(self.backend).move_queue(source)
+
+    async def move_chat(self, chat_id: str) -> None:
+        """Move one chat to this client's task queue."""
+        await Mover(self.backend).move_chat(chat_id.strip().lower())
 
     async def rotate_root_key(self) -> None:
         """Rewrap with the first root key all that the others wrap, while chats run."""

@@ -3,18 +3,18 @@
 import asyncio
 import time
 import uuid
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from turnkeep.core.commands import Actor, AddsTurn, ChatCommand, Outcome
+from turnkeep.core.commands import Actor, AddsTurn, ChatCommand, NewTurn, Outcome
 from turnkeep.core.refusals import Unavailable
 from turnkeep.services.chats import commands
 from turnkeep.store.wakeups import Watch, outcome_topic
 from turnkeep.tracing import CONVERSATION_ID
 from turnkeep.transport.backend import Backend
 
-_REVIVE_SECONDS = 5
+_REVIVE_SECONDS, _LONGEST_REVIVE_SECONDS = 5, 60
 
 
 def new_id() -> str:
@@ -26,7 +26,7 @@ class ChatWatcher:
 
     def __init__(self, backend: Backend, chat_id: str) -> None:
         self._dispatcher, self._chat_id = backend.dispatcher, chat_id
-        self._revive_at = time.monotonic() + _REVIVE_SECONDS
+        self._pause, self._revive_at = _REVIVE_SECONDS, time.monotonic() + _REVIVE_SECONDS
 
     async def changed(self, watch: Watch) -> None:
         await watch.changed()
@@ -34,7 +34,8 @@ class ChatWatcher:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(1):  # a running turn streams on while Temporal is down
                     await self._dispatcher.revive(self._chat_id)
-            self._revive_at = time.monotonic() + _REVIVE_SECONDS
+            self._revive_at = time.monotonic() + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_REVIVE_SECONDS)  # thousands of readers may be waiting
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,12 @@ class Sender:
 
     async def _send(self, command: ChatCommand) -> "Sent":
         dispatcher = self.backend.dispatcher
-        command = await dispatcher.prepare(command)
-        if self.signals:
-            await dispatcher.signal(command)
-            return Sent(self, command.chat, command.id)
-        outcome = await dispatcher.update(command)
+        async with dispatcher.pacing.turn_of(self.actor) if isinstance(command, NewTurn) else nullcontext():
+            command = await dispatcher.prepare(command)
+            if self.signals:
+                await dispatcher.signal(command)
+                return Sent(self, command.chat, command.id)
+            outcome = await dispatcher.update(command)
         outcome.raise_if_refused()
         return Sent(self, command.chat, command.id, outcome)
 

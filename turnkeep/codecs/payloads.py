@@ -7,6 +7,7 @@ refuse; only what may open later (the database is down, is not the right one, or
 from collections.abc import Sequence
 from typing import Protocol, Self
 
+import msgspec
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec, SerializationContext, WithSerializationContext
 
@@ -18,6 +19,10 @@ from turnkeep.core.refusals import Corrupt
 
 SEALED, REFERENCE = b"binary/turnkeep", b"binary/turnkeep-reference"
 JSON = b"json/plain"
+STAYS_PLAIN = "turnkeep-plain"
+"""The metadata by which the converter tells the codec to leave a payload of facts unsealed."""
+_WORKFLOW_METADATA = b"temporal.api.sdk.v1.WorkflowMetadata"
+"""The answer to Temporal UI's own query: the handlers' names and the current details."""
 INLINE_BYTES = 64 * KIB
 _CONTEXT = b'"context":'
 """A message's context has to be dropped, and nothing can be taken out of a history."""
@@ -32,6 +37,10 @@ class PayloadStore(Protocol):
 
 def is_sealed(payload: Payload) -> bool:
     return payload.metadata.get("encoding") in (SEALED, REFERENCE)
+
+
+def plain_payload(text: str) -> Payload:
+    return Payload(metadata={"encoding": JSON}, data=msgspec.json.encode(str(text)))
 
 
 def _unopened(data: bytes = b"") -> Payload:
@@ -57,6 +66,10 @@ class SealingCodec(PayloadCodec, WithSerializationContext):
     async def _seal(self, key: Key, payload: Payload) -> Payload:
         if payload.metadata.get("encoding") == wire.UNOPENED:
             return _unopened()
+        if STAYS_PLAIN in payload.metadata:
+            return Payload(metadata={"encoding": JSON}, data=payload.data)
+        if payload.metadata.get("messageType") == _WORKFLOW_METADATA:
+            return payload
         sealed = key.seal(payload.data, self._binding)
         if (len(sealed) <= INLINE_BYTES and _CONTEXT not in payload.data) or self._stays_local:
             return Payload(metadata={"encoding": SEALED}, data=sealed)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from turnkeep.core import limits, titles
-from turnkeep.core.refusals import BY_CODE, Invalid, Refused, TooLarge, Unavailable
+from turnkeep.core.refusals import BY_CODE, Invalid, RateLimited, Refused, TooLarge, Unavailable
 from turnkeep.core.text import byte_size
 
 IfBusy = Literal["refuse", "queue", "interrupt"]
@@ -171,12 +171,17 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     code: str | None = None
     message: str | None = None
     turn: str | None = None
+    retry_after: int | None = None
+    """For `rate_limited`: the seconds after which to send it again, under a new command ID."""
 
     @classmethod
     def of(cls, command_id: str, refusal: Refused) -> "Outcome":
-        return cls(command_id, "refused", refusal.code, str(refusal))
+        retry_after = refusal.retry_after if isinstance(refusal, RateLimited) else None
+        return cls(command_id, "refused", refusal.code, str(refusal), retry_after=retry_after)
 
     def raise_if_refused(self) -> None:
+        if self.retry_after:
+            raise RateLimited(self.message, self.retry_after)
         if self.code:
             raise BY_CODE.get(self.code, Unavailable)(self.message)
 

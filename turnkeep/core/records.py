@@ -10,7 +10,7 @@ from turnkeep.core.commands import Actor, Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
 from turnkeep.core.refusals import Corrupt
-from turnkeep.core.stream import TurnState
+from turnkeep.core.stream import DelayCause, TurnState
 from turnkeep.core.usage import Usage
 from turnkeep.core.wire import Snapshot, Work
 
@@ -68,6 +68,9 @@ class TenantRow(Struct):
     titles: Literal["opening", "model"] = "opening"
     read_notices: bool = True
     reason_readers: Literal["operators", "everyone"] = "operators"
+    max_running_turns: int | None = None
+    turns_per_minute: int | None = None
+    daily_spending: int | None = None
 
 
 class MemberRow(Struct):
@@ -101,6 +104,7 @@ class ChatRow(Struct):
     forked_from: str | None = None
     fork_after: int = 0
     erasure_id: str | None = None
+    task_queue: str | None = None
     subject: bytes | None = None
     version: int = 0
     agent: str = ""
@@ -174,6 +178,7 @@ class TurnRow(Struct):
     output_type: str | None = None
     traceparent: str | None = None
     message_context: Content | None = None
+    delayed_by: DelayCause | None = None
     carried: Content | None = None
     carried_parts: Content | None = None
     error: Content | None = None

@@ -23,10 +23,9 @@ _BY_KIND = {
     "event": _ACTOR | {"name"},
 }
 _SNAPSHOT = {"version", "tenant", "agent", "state", "turns", "latest_turn", "queued", "waits", "retention_seconds"}
-_WORK = {"work", "turn", "round"}
-_ADMITTED = {"chat", "searchable", "outcomes", "id", "status", "code"}
-_HANDLER_NAMES = {"definition", "type", "name", "queryDefinitions", "signalDefinitions", "updateDefinitions"}
-_WORKFLOW = frozenset(_SNAPSHOT | _WORK | _ADMITTED | _HANDLER_NAMES)
+_WORK = {"work", "turn", "round", "current_agent", "story", "since", "failed_turn", "error_code"}
+_ADMITTED = {"chat", "searchable", "outcomes", "id", "status", "code", "retry_after"}
+_WORKFLOW = frozenset(_SNAPSHOT | _WORK | _ADMITTED)
 
 
 def is_command(value: Any) -> bool:

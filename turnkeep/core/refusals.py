@@ -1,5 +1,6 @@
 """Why a request is turned down. A refusal changes nothing, and its sentence holds no content."""
 
+from math import ceil
 from typing import ClassVar
 
 
@@ -86,6 +87,20 @@ class AlreadyDecided(Refused):
 
 class OnHold(Refused):
     code, status = "on_hold", 409
+
+
+class RateLimited(Refused):
+    code, status = "rate_limited", 429
+
+    def __init__(self, sentence: str | None, retry_after: int = 1) -> None:
+        super().__init__(sentence)
+        self.retry_after = retry_after
+        """The seconds after which to send it again."""
+
+    @classmethod
+    def after(cls, seconds: float, cause: str) -> "RateLimited":
+        whole = max(1, ceil(seconds))
+        return cls(f"{cause} Try again in {whole} s.", whole)
 
 
 # The order of the classes above is their precedence.

@@ -84,6 +84,7 @@ from turnkeep.core.transitions import (
     BeginVersion,
     ChoosePath,
     CloseRequests,
+    Delay,
     Delete,
     DropContexts,
     End,
@@ -99,6 +100,7 @@ from turnkeep.core.transitions import (
     Received,
     SetMark,
     SetShare,
+    Spend,
     Summarized,
     Suspend,
     TitleGenerated,
@@ -147,7 +149,7 @@ def has_expired(state: LoadedChat) -> bool:
 def why_not_attempt(state: LoadedChat, *, has_agent: bool, sender_removed: bool, max_attempts: int) -> Failure | None:
     """Why the running turn must `Fail` rather than have another attempt."""
     if not has_agent:
-        return Failure("agent_missing", f"The worker has no agent named {_loaded(state.current).agent!r}.")
+        return Failure("agent_missing", f"No worker has an agent named {_loaded(state.current).agent!r}.")
     if state.chat.attempts >= max_attempts:
         started = f"The turn was started {max_attempts} times and never finished."
         return Failure("crashed", f"{started} It may be crashing its worker.")
@@ -184,7 +186,9 @@ class _Machine:
     def handle(self, given: Input) -> str | None:
         match given:
             case Received():
-                return self._command(given)
+                turn_id = self._command(given)
+                refuse(given.found.over_limit)  # last, since any other refusal takes precedence
+                return turn_id
             case HandOver():
                 return self._hand_over(given)
             case BeginQueued():
@@ -193,6 +197,11 @@ class _Machine:
                 self._begin_version(given.change)
             case BeginAttempt():
                 self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, self.chat.attempts + 1
+                if _loaded(self.current).delayed_by:
+                    self._update(_loaded(self.current), delayed_by=None)
+            case Delay():
+                self._update(_loaded(self.current), delayed_by=given.cause)
+                self.chat.epoch += 1  # the stream is told of the delay, so no earlier attempt may add to it
             case Summarized():
                 self._update(_loaded(self.current), summary_covers=given.covers)
             case Pause():
@@ -693,6 +702,8 @@ class _Machine:
     def _add_usage(self, turn: TurnRow, more: Usage) -> str:
         """Adds it to the chat's usage, and returns the turn's."""
         self.chat.usage = as_json(usage_of(self.chat.usage) + more)
+        if more.cost:
+            self.writes.append(Spend(more.cost))
         return as_json(usage_of(turn.usage) + more)
 
     # Titles, pins and shares

@@ -23,8 +23,11 @@ EventType = Literal[
     "waiting",
     "resumed",
     "retrying",
+    "delayed",
     "end",
 ]
+DelayCause = Literal["capacity", "agent"]
+"""What a running turn lacks: a worker with room for it, or one that has its agent."""
 Channel = Literal["text", "reasoning"]
 _REWINDS: dict[Channel, EventType] = {"text": "rewind", "reasoning": "rewind_reasoning"}
 
@@ -51,6 +54,8 @@ class Event(Struct, omit_defaults=True):
     """For `source` and `file`."""
     seconds: float = 0
     """For `retrying`: the pause before the model's provider is tried again."""
+    cause: DelayCause | None = None
+    """For `delayed`: what the turn waits for."""
     state: TurnState | None = None
     """For `end`: how the turn ended."""
     finish: Finish | None = None

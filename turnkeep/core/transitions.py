@@ -1,6 +1,7 @@
 """What goes into the chat's state machine and what comes out. `state_machine` has the rules."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,7 +14,9 @@ from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import Wait
 from turnkeep.core.parts import FilePart
 from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
+from turnkeep.core.refusals import RateLimited
 from turnkeep.core.retention import Retention
+from turnkeep.core.stream import DelayCause
 from turnkeep.core.usage import Usage
 from turnkeep.core.versions import Path, PathChange
 
@@ -55,6 +58,8 @@ class Lookups(Struct, kw_only=True):
     sender_removed: bool = False
     """Whoever sent the current turn is no longer a member."""
     grantee: MemberRow | None = None
+    over_limit: RateLimited | None = None
+    """Set if a new turn would pass one of the tenant's limits."""
     is_shared: bool = False
     """The chat is shared with that person, team or link already."""
     is_removed_from_list: bool = False
@@ -85,6 +90,12 @@ class BeginVersion(Struct):
 
 class BeginAttempt(Struct):
     pass
+
+
+class Delay(Struct):
+    """No worker can begin an attempt yet."""
+
+    cause: DelayCause
 
 
 class Summarized(Struct):
@@ -131,6 +142,7 @@ Input = (
     | BeginQueued
     | BeginVersion
     | BeginAttempt
+    | Delay
     | Summarized
     | Pause
     | Suspend
@@ -208,6 +220,10 @@ class Audit(Struct):
     facts: dict[str, Any]
 
 
+class Spend(Struct):
+    cost: Decimal
+
+
 Write = (
     Insert
     | Update
@@ -220,6 +236,7 @@ Write = (
     | SetShare
     | SetMark
     | Audit
+    | Spend
 )
 
 

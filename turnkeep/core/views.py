@@ -1,6 +1,7 @@
 """What reads return."""
 
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from turnkeep.core.commands import Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
 from turnkeep.core.parts import FilePart, Part, TextPart
-from turnkeep.core.stream import TurnState
+from turnkeep.core.stream import DelayCause, TurnState
 from turnkeep.core.usage import BudgetReached, Usage
 
 ChatState = Literal["running", "waiting_for_you", "waiting", "done", "failed", "cancelled"]
@@ -51,6 +52,8 @@ class TurnFacts(Struct, frozen=True, kw_only=True):
     """None unless the turn is done."""
     error_code: ErrorCode | None = None
     """None unless the turn failed."""
+    delayed_by: DelayCause | None = None
+    """Set while a running turn waits for a worker."""
     retry_of: str | None = None
     """For a retry: the ID of the turn that first failed with this message."""
     summary_covers: int
@@ -244,6 +247,11 @@ class TenantSettings(Struct, frozen=True, kw_only=True):
     read_notices: bool
     reason_readers: Literal["operators", "everyone"]
     own_key: bool
+    max_running_turns: int | None = None
+    turns_per_minute: int | None = None
+    """For each person."""
+    daily_spending: Decimal | None = None
+    """In US dollars."""
 
 
 class Token(Struct, frozen=True, kw_only=True):

@@ -27,6 +27,14 @@ SYSTEM_KEY = "00000000-0000-0000-0000-000000000000"
 SYSTEM_WORKFLOWS = "turnkeep-system"
 
 
+URGENT_PRIORITY, JOB_PRIORITY = 1, 4
+"""Lists and erasures go first. Chats have Temporal's default, 3."""
+
+
+class Plain(str):
+    """Text that Temporal gets unsealed, to be read with no codec. It holds facts alone, and names no person."""
+
+
 def chat_workflow(chat_id: str) -> str:
     return CHAT_PREFIX + chat_id
 
@@ -64,6 +72,8 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     waits: tuple[str, ...] = ()
     work: Work | None = None
     retention_seconds: float | None = None
+    current_agent: str = ""
+    """Set if `agent` is that of a queued turn, and the current turn has another."""
 
 
 class Delivery(Struct, frozen=True):
@@ -78,8 +88,18 @@ class Admitted(Struct, frozen=True, omit_defaults=True):
     """The namespace has turnkeep's search attributes."""
 
 
+class Story(Struct, frozen=True, omit_defaults=True):
+    """What a conversation remembers for Temporal UI alone."""
+
+    since: float = 0
+    """When the chat came into its present state."""
+    failed_turn: int = 0
+    error_code: str = ""
+
+
 class Carried(Struct, frozen=True, omit_defaults=True):
     """What a conversation takes into its next run."""
 
     chat: Snapshot = Snapshot()
     outcomes: list[Outcome] = []
+    story: Story = Story()

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from turnkeep.core.refusals import Invalid, NotFound, Refused, TooLarge, TurnkeepError, Unavailable
+from turnkeep.core.refusals import Invalid, NotFound, RateLimited, Refused, TooLarge, TurnkeepError, Unavailable
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -34,6 +34,8 @@ def _described(fault: Mapping[str, Any]) -> str:
 
 async def as_problem(request: Request, error: Exception) -> Response:
     match error:
+        case RateLimited():
+            return problem(error.status, error.code, str(error), {"Retry-After": str(error.retry_after)})
         case Refused():
             return problem(error.status, error.code, str(error))
         case Unavailable():

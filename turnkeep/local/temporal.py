@@ -19,7 +19,6 @@ from turnkeep.local.programs import find_program
 START_SECONDS = 60
 
 DYNAMIC_CONFIG = {
-    "frontend.enableServerVersionCheck": "false",
     # The default rate holds every turn at 100 ms.
     "history.transferProcessorMaxPollRPS": "1000",
     "system.enableActivityEagerExecution": "true",
@@ -41,9 +40,17 @@ class TemporalServer:
 
 @asynccontextmanager
 async def temporal_server(
-    *, db_file: Path | None = None, port: int | None = None, ui_port: int | None = None, extra_args: Sequence[str] = ()
+    *,
+    db_file: Path | None = None,
+    port: int | None = None,
+    ui_port: int | None = None,
+    extra_args: Sequence[str] = (),
+    tuned: bool = True,
 ) -> AsyncIterator[TemporalServer]:
-    """Run a server with the namespace `default`: in memory without `db_file`, and with its UI only given `ui_port`."""
+    """Run a server with the namespace `default`: in memory without `db_file`, and with its UI only given `ui_port`.
+
+    Unless `tuned`, it has Temporal's default settings.
+    """
     program = await find_program("temporal", package="temporalio-cli")
     port = free_port(port)
     command = [str(program), "server", "start-dev", "--ip", LOOPBACK, "--port", str(port), "--log-level", "error"]
@@ -54,7 +61,7 @@ async def temporal_server(
         command += ["--ui-port", str(ui_port)]
     if db_file:
         command += ["--db-filename", str(db_file)]
-    for key, value in DYNAMIC_CONFIG.items():
+    for key, value in {"frontend.enableServerVersionCheck": "false", **(DYNAMIC_CONFIG if tuned else {})}.items():
         command += ["--dynamic-config-value", f"{key}={value}"]
 
     with (

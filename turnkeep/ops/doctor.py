@@ -1,6 +1,7 @@
 """Names what is wrong with a deployment. It changes nothing."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,14 +19,15 @@ from turnkeep.codecs.root import generate_root_key
 from turnkeep.core.refusals import TurnkeepError, Unavailable
 from turnkeep.core.wire import SEARCH_ATTRIBUTES, SYSTEM_KEY
 from turnkeep.ops.health import describe_namespace
+from turnkeep.services.chats import catalogs, task_queues
 from turnkeep.settings import Settings
 from turnkeep.store import schema
 from turnkeep.store.database import Store
 from turnkeep.store.transaction import Tx
-from turnkeep.transport import search_attributes
+from turnkeep.transport import moving, search_attributes
 from turnkeep.transport.connection import connect
 
-PARTS = ("settings", "database", "schema", "root key", "temporal", "search attributes", "workers")
+PARTS = ("settings", "database", "schema", "root key", "temporal", "search attributes", "workers", "task queues")
 
 _TEMPORAL_SECONDS = 10
 _POLL_SECONDS = 75
@@ -50,12 +52,16 @@ async def examine() -> list[Finding]:
         settings = Settings.from_env(database_url="", root_key="")
         doctor.note("settings", f"The task queue is {settings.task_queue!r}.")
         await asyncio.gather(doctor.check_store(), doctor.check_temporal(settings))
+        await doctor.check_other_queues(settings.task_queue)
     return [doctor.found.get(part) or Finding(part, "skipped", "Mend what failed first.") for part in PARTS]
 
 
 class _Doctor:
     def __init__(self) -> None:
         self.found: dict[str, Finding] = {}
+        self._temporal: Client | None = None
+        self._abandoned: dict[str, bool] | None = None
+        """Whether the database has chats on each task queue that has lost its workers."""
 
     def note(self, part: str, detail: str, status: Literal["ok", "warning", "failed"] = "ok") -> None:
         self.found[part] = Finding(part, status, detail)
@@ -84,6 +90,8 @@ class _Doctor:
                 with self.checking("schema"):
                     await store.read(schema.check)
                     self.note("schema", f"Revision {schema.REVISION} is current.")
+                    queues = await store.read(catalogs.abandoned_queues)
+                    self._abandoned = {queue: await store.read(task_queues.has_chats, queue) for queue in queues}
                     if "root key" not in self.found:
                         await self._check_key(store)
             finally:
@@ -102,16 +110,30 @@ class _Doctor:
             async with asyncio.timeout(_TEMPORAL_SECONDS):
                 temporal = await connect(settings, None, None, lazy=False)
                 kept = (await describe_namespace(temporal)).config.workflow_execution_retention_ttl.ToTimedelta()
+            self._temporal = temporal
             where = f"The namespace {temporal.namespace!r} at {temporal.service_client.config.target_host}"
             self.note("temporal", f"{where} keeps closed runs for {kept.total_seconds() / 3600:g} hours.")
             names = ", ".join(SEARCH_ATTRIBUTES)
             if await search_attributes.are_registered(temporal):
                 self.note("search attributes", f"{names} are registered.")
             else:
-                remedy = "If a worker may not register them, do so as Keyword and restart the workers."
+                remedy = "If a worker may not register them, do so as Keyword."
                 self.note("search attributes", f"Chats cannot be searched without {names}. {remedy}", "warning")
             with self.checking("workers"):
                 await self._check_workers(temporal, settings.task_queue)
+
+    async def check_other_queues(self, own: str) -> None:
+        if self._temporal is None or self._abandoned is None:
+            return
+        with self.checking("task queues"):
+            async with asyncio.timeout(_TEMPORAL_SECONDS):
+                for queue, has_chats in self._abandoned.items():
+                    if queue != own and (has_chats or await moving.has_open_runs(self._temporal, queue)):
+                        raise Unavailable(
+                            f"Chats or lists belong to the task queue {queue!r}, which has no worker. Start one, "
+                            f"or move them to {own!r} with: turnkeep queue move {shlex.quote(queue)}"
+                        )
+            self.note("task queues", "No chat is left on another task queue without a worker.")
 
     async def _check_workers(self, temporal: Client, queue: str) -> None:
         request = DescribeTaskQueueRequest(

@@ -14,6 +14,9 @@ from turnkeep.core.wire import WAKE
 _SECONDS = (0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 _running = Gauge("turnkeep_turns_running", "Turns that this worker is running.")
+_waiting = Gauge("turnkeep_turns_delayed", "Turns that this worker had no room for, and that will ask again.")
+_load = Gauge("turnkeep_load", "What is asked of this worker, where 1 is all that it can carry.")
+_lag = Gauge("turnkeep_loop_lag_seconds", "How long the worker's streams wait for its event loop.")
 _commands = Counter("turnkeep_commands", "Commands, by `applied` or a refusal's code.", ["kind", "outcome"])
 _turns = Histogram(
     "turnkeep_turn_seconds",
@@ -35,6 +38,12 @@ def count_command(name: str, outcome: Outcome) -> None:
     """Anyone who reaches Temporal can choose a signal's name, so only known ones become labels."""
     if name != WAKE:
         _commands.labels(name if name in KINDS else "other", outcome.code or outcome.status).inc()
+
+
+def note_load(load: float, waiting: int, lag: float) -> None:
+    _load.set(load)
+    _waiting.set(waiting)
+    _lag.set(lag)
 
 
 class Stretch:

@@ -116,6 +116,9 @@ tenants = _table(
     _required("titles"),
     _required("read_notices", bool),
     _required("reason_readers"),
+    _optional("max_running_turns", int),
+    _optional("turns_per_minute", int),
+    _optional("daily_spending", int),  # in millionths of a dollar
     _index("tenants_by_name", "name", unique=True),
 )
 
@@ -212,6 +215,7 @@ chats = _table(
     _required("preview_at", int),
     _sealed("title", "title"),
     _sealed("preview", "preview"),
+    _optional("task_queue"),  # none for a chat from format 1, until Temporal has been asked
     _index("chats_by_opening", "tenant_id", "opening", unique=True),
     _index("chats_by_subject", "subject_id", "id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
@@ -219,6 +223,7 @@ chats = _table(
     _index("chats_renamed", "tenant_id", "title_at", where="title_source = 'person'"),
     _index("chats_reserved", "id", where="status = 'reserved'"),
     _index("chats_running", "id", where="state = 'running'"),
+    _index("chats_running_by_tenant", "tenant_id", where="state = 'running'"),
 )
 
 turns = _table(
@@ -249,6 +254,7 @@ turns = _table(
     _optional("agent_usage"),  # the part of `usage` that its agent has spent, as opposed to the title request
     _optional("finish"),
     _optional("error_code"),
+    _optional("delayed_by"),
     _optional("retry_of"),  # for a retry: the first turn of its chain,
     _optional("retry_chat_id"),  # and the chat in which that was said
     _optional("output_type"),
@@ -508,7 +514,21 @@ pieces = _table(
     _sealed("sealed", "piece/{position}", nullable=False),
 )
 
-catalogs = _table("catalogs", OUTLASTS_CHATS, _key("task_queue"), _required("entries"))
+workers = _table(
+    "workers",
+    OUTLASTS_CHATS,
+    _key("id"),
+    _required("task_queue"),
+    _required("started_at", int),
+    _required("seen_at", int),
+    _required("has_left", bool),
+    _required("entries"),  # its agents
+)
+
+# What a person or a tenant has used of a limit, in the period that began at `since`.
+meters = _table(
+    "meters", OUTLASTS_CHATS, _key("holder_id"), _key("kind"), _required("since", int), _required("amount", int)
+)
 
 # SQLite's stand-in for NOTIFY. The newest rows are kept, and other processes poll for them.
 wakeups = _table(

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import Priority, WorkflowIDConflictPolicy
 
 from turnkeep.core import wire
 from turnkeep.core.refusals import Misconfigured, Unavailable
@@ -57,6 +57,7 @@ class Eraser:
                 self._id,
                 id=wire.ERASURE_PREFIX + self._id,
                 task_queue=self._backend.settings.task_queue,
+                priority=Priority(wire.URGENT_PRIORITY),
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             ),
             self._backend.settings.timeout,

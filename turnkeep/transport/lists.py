@@ -8,7 +8,7 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryRejectedError
-from temporalio.common import QueryRejectCondition
+from temporalio.common import Priority, QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeep.core import wire
@@ -38,6 +38,7 @@ class ListFeed:
                 wire.CHAT_LIST,
                 id=wire.list_workflow(list_id),
                 task_queue=self._settings.task_queue,
+                priority=Priority(wire.URGENT_PRIORITY),
                 start_signal=wire.ROWS_SIGNAL,
                 start_signal_args=[batch],
             ),

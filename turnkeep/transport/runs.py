@@ -6,7 +6,7 @@ from typing import TypeVar
 from cachetools import TTLCache
 from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeep.transport.connection import with_retries
@@ -33,16 +33,23 @@ class Runs:
 
         return await with_retries(attempt, self._timeout)
 
+    async def latest(self, workflow_id: str) -> WorkflowExecutionDescription | None:
+        return await self._if_there(self._temporal.get_workflow_handle(workflow_id).describe)
+
     async def is_open(self, workflow_id: str) -> bool:
-        found = await self._if_there(self._temporal.get_workflow_handle(workflow_id).describe)
+        found = await self.latest(workflow_id)
         return found is not None and found.status == WorkflowExecutionStatus.RUNNING
 
-    async def end(self, workflow_id: str, reason: str) -> None:
-        await self._if_there(lambda: self._temporal.get_workflow_handle(workflow_id).terminate(reason=reason))
+    async def end(self, workflow_id: str, reason: str, run_id: str | None = None) -> None:
+        handle = self._temporal.get_workflow_handle(workflow_id, run_id=run_id)
+        await self._if_there(lambda: handle.terminate(reason=reason))
 
-    async def inputs(self, workflow_id: str) -> list[Payload]:
-        """What the latest run was started and signalled with, still sealed."""
-        history = await self._if_there(self._temporal.get_workflow_handle(workflow_id).fetch_history)
+    async def delete_schedule(self, name: str) -> None:
+        await self._if_there(self._temporal.get_schedule_handle(name).delete)
+
+    async def inputs(self, workflow_id: str, run_id: str | None = None) -> list[Payload]:
+        """What a run, by default the latest, was started and signalled with, still sealed."""
+        history = await self._if_there(self._temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history)
         return [
             payload
             for event in (history.events if history else ())

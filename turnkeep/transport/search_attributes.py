@@ -1,5 +1,6 @@
 """The search attributes by which operators find chats."""
 
+import asyncio
 import logging
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -11,6 +12,8 @@ from turnkeep.core.wire import SEARCH_ATTRIBUTES
 
 logger = logging.getLogger("turnkeep")
 
+_FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
+
 
 async def are_registered(temporal: Client) -> bool:
     """Asked through a search, which a worker may make even where it may not list attributes."""
@@ -21,14 +24,26 @@ async def are_registered(temporal: Client) -> bool:
     return True
 
 
-async def register(temporal: Client) -> bool:
-    """Returns whether workflows can set them. Setting one that is not registered would wedge a workflow."""
-    if await are_registered(temporal):
-        return True
-    keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
-    try:
-        request = AddSearchAttributesRequest(namespace=temporal.namespace, search_attributes=keywords)
-        await temporal.operator_service.add_search_attributes(request)
-    except RPCError as error:
-        logger.warning("Chats cannot be searched until %s are registered: %s", ", ".join(keywords), error.message)
-    return await are_registered(temporal)
+class SearchAttributes:
+    def __init__(self, temporal: Client) -> None:
+        self._temporal = temporal
+        self.are_usable = False
+        """Whether workflows can set them. Setting one that is not registered would wedge a workflow."""
+
+    async def register(self) -> None:
+        if not await are_registered(self._temporal):
+            keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+            request = AddSearchAttributesRequest(namespace=self._temporal.namespace, search_attributes=keywords)
+            try:
+                await self._temporal.operator_service.add_search_attributes(request)
+            except RPCError as error:
+                names = ", ".join(keywords)
+                logger.warning("Chats cannot be searched until %s are registered: %s", names, error.message)
+        self.are_usable = await are_registered(self._temporal)
+
+    async def keep_checking(self) -> None:
+        """A worker's background job. A production server shows an attribute only some time after it is registered."""
+        pause: float = _FIRST_PAUSE
+        while not self.are_usable:
+            await asyncio.sleep(pause)
+            self.are_usable, pause = await are_registered(self._temporal), min(1.2 * pause, _LONGEST_PAUSE)

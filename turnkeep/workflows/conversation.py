@@ -5,11 +5,11 @@ It never looks inside a command, so a replay is the same whether or not a payloa
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 import msgspec
+from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy, SearchAttributeKey
 from temporalio.exceptions import ActivityError, ApplicationError
@@ -18,7 +18,8 @@ from turnkeep.core import wire
 from turnkeep.core.commands import Outcome
 from turnkeep.core.refusals import no_such_chat
 from turnkeep.core.text import head
-from turnkeep.core.wire import Admitted, Carried, Delivery, Snapshot, Work
+from turnkeep.core.wire import Admitted, Carried, Delivery, Plain, Snapshot, Work
+from turnkeep.workflows import story
 from turnkeep.workflows.arguments import first_as
 from turnkeep.workflows.resets import on_reset
 
@@ -53,13 +54,13 @@ class Conversation:
     @workflow.init
     def __init__(self, *args: RawValue) -> None:
         carried = first_as(Carried, args) or Carried()
-        self._chat = carried.chat
+        self._chat, self._story = carried.chat, carried.story
         self._outcomes = {outcome.id: outcome for outcome in carried.outcomes}
         self._inbox: list[_PendingCommand] = []
         self._running: dict[Work, asyncio.Task[None]] = {}
         self._searchable = False
         self._content_since: float | None = None
-        self._deadline: tuple[float, asyncio.TimerHandle] | None = None
+        self._deadline: tuple[float, asyncio.TimerHandle | asyncio.Task[None]] | None = None
         self._too_old = False
         on_reset(lambda: self.on_signal(wire.WAKE, ()))
 
@@ -77,7 +78,8 @@ class Conversation:
             elif self._may_leave():
                 if not self._chat.version:
                     return
-                workflow.continue_as_new(Carried(self._chat, list(self._outcomes.values())[-CARRIED_OUTCOMES:]))
+                outcomes = list(self._outcomes.values())[-CARRIED_OUTCOMES:]
+                workflow.continue_as_new(Carried(self._chat, outcomes, self._story))
 
     @workflow.signal(dynamic=True)
     def on_signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -119,14 +121,22 @@ class Conversation:
             result_type=Admitted,
             start_to_close_timeout=timedelta(seconds=60),
             retry_policy=_PERSIST,
+            summary=story.admit_summary([pending.delivery.name for pending in commands]),
         )
         admitted = admitted or Admitted([Outcome.of("", no_such_chat())] * len(commands), Snapshot())
-        self._chat, self._searchable = admitted.chat, admitted.searchable
+        self._searchable = admitted.searchable
+        self._learn(admitted.chat)
         for pending, outcome in zip(commands, admitted.outcomes, strict=True):
             pending.outcome = outcome
             self._outcomes.setdefault(outcome.id, outcome)
         while len(self._outcomes) > KEPT_OUTCOMES:
             del self._outcomes[next(iter(self._outcomes))]
+
+    def _learn(self, chat: Snapshot) -> None:
+        if (chat.state, chat.work) != (self._chat.state, self._chat.work) or not self._story.since:
+            self._story = replace(self._story, since=workflow.time())
+        self._chat = chat
+        workflow.set_current_details(story.details(chat, self._story))
 
     def _unstarted_work(self) -> Work | None:
         """A run that is due to continue as new leaves new work to the next."""
@@ -138,7 +148,7 @@ class Conversation:
             self._running[work] = asyncio.create_task(self._run_turn(work))
 
     async def _run_turn(self, work: Work) -> None:
-        with suppress(ActivityError):  # only an operator's hand ends the retries; the work is then started again
+        try:
             after: Snapshot | None = await workflow.execute_activity(
                 wire.RUN_TURN,
                 work,
@@ -146,10 +156,19 @@ class Conversation:
                 start_to_close_timeout=timedelta(days=2),  # the activity holds the agent to its own time limit
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=_PERSIST,
+                summary=story.turn_summary(self._chat, work),
             )
-            if not (after and 0 < after.version < self._chat.version):
-                self._chat = after or Snapshot()
+        except ActivityError as error:
+            after = self._after_failure(work, error.cause)
+        self._learn(self._chat if after and 0 < after.version < self._chat.version else after or Snapshot())
         del self._running[work]
+
+    def _after_failure(self, work: Work, cause: BaseException | None) -> Snapshot:
+        """A failed turn fails its activity, for Temporal UI to show. If an operator did, the work starts again."""
+        if isinstance(cause, ApplicationError) and (after := first_as(Snapshot, cause.details)):
+            self._story = replace(self._story, failed_turn=work.turn, error_code=cause.type or "")
+            return after
+        return self._chat
 
     def _needs_attention(self, known: Snapshot) -> bool:
         return bool(self._inbox or self._chat is not known or self._unstarted_work() or self._may_leave())
@@ -171,8 +190,15 @@ class Conversation:
         if self._deadline is None or due < self._deadline[0]:
             if self._deadline:
                 self._deadline[1].cancel()
-            timer = asyncio.get_running_loop().call_later(max(0.001, due - workflow.time()), self._grow_too_old)
-            self._deadline = due, timer
+            seconds = max(0.001, due - workflow.time())
+            if workflow.patched("timer-summary"):
+                self._deadline = due, asyncio.create_task(self._sleep_until_too_old(seconds))
+            else:
+                self._deadline = due, asyncio.get_running_loop().call_later(seconds, self._grow_too_old)
+
+    async def _sleep_until_too_old(self, seconds: float) -> None:
+        await workflow.sleep(seconds, summary=Plain("Until a new run begins, so that this one can be deleted"))
+        self._grow_too_old()
 
     def _grow_too_old(self) -> None:
         self._too_old = True

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select, update
 
-from turnkeep.core import access, limits
+from turnkeep.core import access, limits, quotas
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import Invalid
@@ -37,6 +37,10 @@ def _stored(setting: str, value: Any) -> Any:
         return limits.choice(f"setting {setting}", value, _CHOICES[setting])
     if setting in ("read_notices", "own_key"):
         return limits.flag(setting, value)
+    if setting in ("max_running_turns", "turns_per_minute"):
+        return quotas.stored_count(setting, value)
+    if setting == "daily_spending":
+        return quotas.stored_amount(setting, value)
     if value is not None and not (isinstance(value, timedelta) and timedelta(seconds=1) <= value <= timedelta(36500)):
         raise Invalid(f"The {setting} must be a period from one second to 100 years, or none to keep everything.")
     return value and microseconds(value)
@@ -78,4 +82,7 @@ def settings(tx: Tx, actor: Actor) -> TenantSettings:
         read_notices=bool(tenant.read_notices),
         reason_readers=tenant.reason_readers,
         own_key=tenant.key_id is not None,
+        max_running_turns=tenant.max_running_turns,
+        turns_per_minute=tenant.turns_per_minute,
+        daily_spending=quotas.dollars(tenant.daily_spending) if tenant.daily_spending else None,
     )

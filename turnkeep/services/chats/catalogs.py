@@ -1,22 +1,87 @@
-"""The agents that each task queue's workers offer, for clients that have none of their code."""
+"""The agents that each task queue's workers offer.
+
+Clients are shown those of the living workers. Messages are also accepted for an agent whose workers have lately gone,
+and wait for one to come back.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import bindparam, delete, select
 
 from turnkeep.core import access
 from turnkeep.core.catalog import Entry
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import as_json
 from turnkeep.services.access.context import load_access
-from turnkeep.store.tables import catalogs
-from turnkeep.store.transaction import Tx
+from turnkeep.store.tables import workers
+from turnkeep.store.transaction import Row, Tx
+
+ANNOUNCE_SECONDS = 10
+_SILENCE = 45 * 10**6
+"""A worker that has not announced itself for so long is dead."""
+_AWAY, _LONGEST_AWAY = 3600 * 10**6, 24 * 3600 * 10**6
+"""An agent is given up after an hour in which another worker ran without it, or else after a day."""
+
+_OF_QUEUE = select(workers).where(workers.c.task_queue == bindparam("queue"))
+_entries = msgspec.json.Decoder(list[Entry])
 
 
-def publish(tx: Tx, task_queue: str, entries: list[Entry]) -> None:
-    tx.put(catalogs, [{"task_queue": task_queue, "entries": as_json(entries)}], replace=("entries",))
+class Worker(NamedTuple):
+    id: str
+    task_queue: str
+    entries: list[Entry]
+
+
+def announce(tx: Tx, worker: Worker) -> None:
+    own, rows = as_json(worker.entries), tx.all(_OF_QUEUE, queue=worker.task_queue)
+    has_waited = any(row.id == worker.id and row.started_at < tx.now - _AWAY for row in rows)
+    given_up_before = tx.now - (_AWAY if has_waited else _LONGEST_AWAY)
+    for row in sorted(rows, key=lambda row: row.id):  # in order, since other workers delete them too
+        if row.id != worker.id and not _is_alive(tx, row) and (row.seen_at < given_up_before or row.entries == own):
+            tx.run(delete(workers).where(workers.c.id == row.id, workers.c.seen_at == row.seen_at))
+    facts = {"id": worker.id, "task_queue": worker.task_queue, "started_at": tx.now, "seen_at": tx.now}
+    tx.put(workers, [facts | {"has_left": False, "entries": own}], replace=("seen_at",))
+
+
+def leave(tx: Tx, worker: Worker) -> None:
+    tx.update(workers, {"has_left": True, "seen_at": tx.now}, id=worker.id)
+
+
+def accepted(tx: Tx, worker: Worker) -> list[Entry]:
+    """The agents for which this worker takes messages."""
+    return _merged(_newest_first(tx, worker.task_queue), worker.entries)
 
 
 def entries(tx: Tx, actor: Actor, task_queue: str) -> list[Entry]:
+    """With no living worker, these are the agents of the last one."""
     load_access(tx, actor).require(access.BROWSE)
-    stored = tx.scalar(select(catalogs.c.entries).where(catalogs.c.task_queue == task_queue))
-    return msgspec.json.decode(stored or "[]", type=list[Entry])
+    rows = _newest_first(tx, task_queue)
+    return _merged([row for row in rows if _is_alive(tx, row)] or rows[:1])
+
+
+def abandoned_queues(tx: Tx) -> list[str]:
+    """The task queues that have had workers, and have none now."""
+    rows = tx.all(select(workers.c.task_queue, workers.c.seen_at, workers.c.has_left))
+    return sorted({row.task_queue for row in rows} - {row.task_queue for row in rows if _is_alive(tx, row)})
+
+
+def _is_alive(tx: Tx, row: Row) -> bool:
+    return not row.has_left and row.seen_at > tx.now - _SILENCE
+
+
+def _newest_first(tx: Tx, task_queue: str) -> list[Row]:
+    def rank(row: Row) -> tuple[bool, int]:
+        return (True, row.started_at) if _is_alive(tx, row) else (False, row.seen_at)
+
+    return sorted(tx.all(_OF_QUEUE, queue=task_queue), key=rank, reverse=True)
+
+
+def _merged(rows: Sequence[Row], more: Iterable[Entry] = ()) -> list[Entry]:
+    """Where workers describe one agent differently, the first of them counts."""
+    offered = [entry for text in dict.fromkeys(row.entries for row in rows) for entry in _entries.decode(text)]
+    by_name: dict[str, Entry] = {}
+    for entry in (*offered, *more):
+        by_name.setdefault(entry.name.casefold(), entry)
+    return list(by_name.values())

@@ -12,7 +12,7 @@ from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
 from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LoadedChat, Part, Write
 from turnkeep.core.wire import Snapshot
-from turnkeep.services.access import audit
+from turnkeep.services.access import audit, quotas
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
 from turnkeep.services.chats import pins
 from turnkeep.services.files import attached
@@ -80,7 +80,10 @@ class ChatChange:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.chat.snapshot(self.tenant)
+        snapshot, current = self.chat.snapshot(self.tenant), self.state.current
+        if snapshot.version and current and current.agent != snapshot.agent:
+            return structs.replace(snapshot, current_agent=current.agent)
+        return snapshot
 
     def apply(self, given: Input) -> str | None:
         """Returns the ID of the turn that the input was about. If it is refused, the change is as it was."""
@@ -174,6 +177,8 @@ class ChatChange:
                     tx.delete(tables.shares, chat_id=chat.id, grantee_id=grantee_id)
             case transitions.SetMark(list_id, mark):
                 marks.put(tx, list_id, chat, mark)
+            case transitions.Spend(cost):
+                quotas.spend(tx, self.tenant, cost)
             case transitions.Audit(context, event, facts):
                 audit.record(tx, context, event, **facts)
             case _:

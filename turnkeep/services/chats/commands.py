@@ -13,7 +13,7 @@ from turnkeep.core.records import as_json
 from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat
 from turnkeep.core.transitions import Lookups, Received
 from turnkeep.core.wire import Snapshot
-from turnkeep.services.access import members
+from turnkeep.services.access import members, quotas
 from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat, lock_chat
 from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
@@ -84,9 +84,15 @@ def _new_turn_id(command: AnyCommand) -> str:
 def _apply(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessContext, catalog: Catalog) -> Outcome:
     try:
         found = _look_up(tx, change, command, context) if context.takes_commands else Lookups()
-        return Outcome(command.id, "applied", turn=change.apply(Received(command, context, catalog, found)))
+        adds_turn = isinstance(command, commands.NewTurn) and not found.earlier_use
+        if adds_turn:
+            found.over_limit = quotas.refusal(tx, context, would_run=not change.chat.current)
+        turn_id = change.apply(Received(command, context, catalog, found))
     except Refused as refusal:
         return Outcome.of(command.id, refusal)
+    if adds_turn:
+        quotas.count_turn(tx, context)
+    return Outcome(command.id, "applied", turn=turn_id)
 
 
 def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessContext) -> Lookups:
@@ -143,6 +149,8 @@ def _lost_its_sender(tx: Tx, change: ChatChange) -> bool:
 @runs_on_loop
 def snapshot(tx: Tx, chat_id: str) -> Snapshot:
     stored = load_chat(tx, chat_id)
+    if stored and stored.chat.status == "live" and stored.chat.queued and (change := changing.load(tx, chat_id)):
+        return change.snapshot  # which knows the current turn's agent
     return stored.chat.snapshot(stored.tenant) if stored else Snapshot()
 
 

@@ -41,12 +41,12 @@ _LATEST_ENDED = (
 
 
 @runs_on_loop
-def check_addressee(tx: Tx, command: SomeCommand) -> SomeCommand:
+def check_addressee(tx: Tx, command: SomeCommand) -> tuple[SomeCommand, ChatRow | None]:
     """Refuse a command for a chat that is gone or another tenant's, before anything of it is sealed."""
     context = load_access(tx, command.actor, command.chat)
     if not context.takes_commands:
         raise no_such_chat()
-    return context.with_member_id(command)
+    return context.with_member_id(command), context.found
 
 
 def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
@@ -56,7 +56,7 @@ def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
 
 
 @runs_on_loop
-def reserve(tx: Tx, turn: SendTurn) -> SendTurn:
+def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
     """The turn, addressed to its chat: the one it names, unless its ID or its thread leads to another already."""
     context, turn_id = load_access(tx, turn.actor), turn.turn_id or turn.id
     turn = context.with_member_id(turn)
@@ -78,6 +78,7 @@ def reserve(tx: Tx, turn: SendTurn) -> SendTurn:
         name = turn.data_subject
         subject = subjects.find_or_create(tx, context.tenant, name) if name else None
     chat = ChatRow(turn.chat, context.tenant.id, "reserved", tx.now, subject_id=subject.id if subject else None)
+    chat.task_queue = task_queue
     chat.owner = context.caller.name if context.caller.is_person else None  # so that erasing an owner finds it
     if source and after:
         chat.forked_from, chat.fork_after = source.chat.id, after.number

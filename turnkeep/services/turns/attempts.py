@@ -22,7 +22,7 @@ from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, Summary
 from turnkeep.core.wire import Snapshot, Work
 from turnkeep.services.access import members
-from turnkeep.services.access.context import load_access, load_chat
+from turnkeep.services.access.context import load_access
 from turnkeep.services.chats import changing, pins
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.files import attached
@@ -97,13 +97,6 @@ class Progress(Struct):
         return bool(self.events or self.steps or self.calls)
 
 
-@runs_on_loop
-def made(tx: Tx, chat_id: str, work: Work) -> int:
-    """How many attempts this work has had, if it is still open."""
-    stored = load_chat(tx, chat_id)
-    return stored.chat.attempts if stored and stored.chat.snapshot(stored.tenant).work == work else 0
-
-
 @optimistic
 def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History | None]) -> Claim | Snapshot:
     """The turn and all that it is given, or the chat's state if this work is no longer open."""
@@ -153,7 +146,7 @@ def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -
     # These reads come after the new epoch is written, so that no earlier attempt can add to what they find.
     if turn.retry_of and claimed.is_first_attempt:
         retries.inherit(tx, turn)
-    if turn.retry_of or not claimed.is_first_attempt:
+    if turn.retry_of or turn.delayed_by or not claimed.is_first_attempt:
         claimed.events = stream.events(tx, turn.chat_id, turn.number)
         claimed.steps = stream.steps(tx, turn.chat_id, turn.number)
         claimed.decisions = requests.decisions_of(tx, turn.chat_id, turn.number)

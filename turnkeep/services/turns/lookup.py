@@ -85,6 +85,7 @@ def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
         usage=usage_of(turn.usage),
         finish=turn.finish,
         error_code=turn.error_code,
+        delayed_by=turn.delayed_by if turn.state == "running" else None,
         retry_of=turn.retry_of,
         summary_covers=turn.summary_covers,
         handed_over_to=turn.handed_over_to,

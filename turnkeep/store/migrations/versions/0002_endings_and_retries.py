@@ -1,5 +1,7 @@
 """How a turn ended, what it retries, and e-mail addresses as one subject in any letter case."""
 
+import time
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -28,11 +30,38 @@ def _make_each_chat_one_path(is_sqlite: bool) -> None:
     op.create_index("turns_by_version", "turns", ["chat_id", "version_of"], sqlite_where=some, postgresql_where=some)
 
 
+def _add_workers_and_limits() -> None:
+    for name in ("max_running_turns", "turns_per_minute", "daily_spending"):
+        op.add_column("tenants", sa.Column(name, sa.BigInteger()))
+    op.add_column("chats", sa.Column("task_queue", TEXT))
+    running = sa.text("state = 'running'")
+    op.create_index("chats_running_by_tenant", "chats", ["tenant_id"], sqlite_where=running, postgresql_where=running)
+    op.create_table(
+        "meters",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("holder_id", "kind")),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("since", "amount")),
+        sa.PrimaryKeyConstraint("holder_id", "kind", name="meters_pk"),
+    )
+    op.create_table(
+        "workers",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "task_queue")),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("started_at", "seen_at")),
+        sa.Column("has_left", sa.Boolean(), nullable=False),
+        sa.Column("entries", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="workers_pk"),
+    )
+    # Each task queue's catalog becomes that of a worker which has just left.
+    now = int(time.time() * 1e6)
+    op.execute(f"INSERT INTO workers SELECT task_queue, task_queue, {now}, {now}, true, entries FROM catalogs")
+    op.drop_table("catalogs")
+
+
 def upgrade() -> None:
+    _add_workers_and_limits()
     # SQLite copies the table, so that the new facts come before its large columns.
     is_sqlite = op.get_bind().dialect.name == "sqlite"
     with op.batch_alter_table("turns", recreate="always" if is_sqlite else "never") as turns:
-        for name in ("agent_usage", "finish", "error_code", "retry_of", "retry_chat_id"):
+        for name in ("agent_usage", "finish", "error_code", "delayed_by", "retry_of", "retry_chat_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         turns.add_column(sa.Column("error_detail", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
         turns.add_column(sa.Column("files", sa.LargeBinary()), insert_before="message" if is_sqlite else None)

@@ -1,0 +1,1 @@
+"""Loads too large for the tests, on a Temporal server with default settings. Run them with `make soak`."""

@@ -1,0 +1,75 @@
+"""A tenant's limits on new turns. A turn that was admitted is never cut short by one."""
+
+from decimal import ROUND_CEILING, Decimal, InvalidOperation
+from typing import Any, NamedTuple
+
+from turnkeep.core.access import Caller
+from turnkeep.core.records import TenantRow
+from turnkeep.core.refusals import Invalid, RateLimited
+
+MINUTE, DAY = 60 * 10**6, 24 * 3600 * 10**6
+_MOST = 10**9
+_RUNNING_RETRY_SECONDS = 5
+"""Nobody knows when a turn will end."""
+
+
+class Meter(NamedTuple):
+    """How much has been used in the period that began at `since`."""
+
+    since: int = 0
+    amount: int = 0
+
+
+def turns_per_minute(tenant: TenantRow, caller: Caller) -> int | None:
+    return tenant.turns_per_minute if caller.is_person else None
+
+
+def with_turn(sent: Meter, now: int) -> Meter:
+    """A person's minute begins with their first turn after the last one ended."""
+    return Meter(sent.since, sent.amount + 1) if now < sent.since + MINUTE else Meter(now, 1)
+
+
+def start_of_day(now: int) -> int:
+    return now - now % DAY
+
+
+def rate_refusal(most: int, sent: Meter, now: int) -> RateLimited | None:
+    if with_turn(sent, now).amount <= most:
+        return None
+    return RateLimited.after((sent.since + MINUTE - now) / 1e6, f"You have reached the limit of {most} turns a minute.")
+
+
+def running_refusal(most: int, running: int) -> RateLimited | None:
+    if running < most:
+        return None
+    return RateLimited.after(_RUNNING_RETRY_SECONDS, f"This tenant has reached its limit of {most} running turns.")
+
+
+def spending_refusal(most: int, spent: Meter, now: int) -> RateLimited | None:
+    if spent.since < start_of_day(now) or spent.amount < most:
+        return None
+    seconds = (start_of_day(now) + DAY - now) / 1e6
+    return RateLimited.after(seconds, "This tenant has reached its limit of spending for the day (UTC).")
+
+
+def millionths(amount: Decimal) -> int:
+    return int(amount.scaleb(6).to_integral_value(ROUND_CEILING))
+
+
+def dollars(stored: int) -> Decimal:
+    return Decimal(stored) / 10**6
+
+
+def stored_count(setting: str, value: Any) -> int | None:
+    if value is None or (type(value) is int and 1 <= value <= _MOST):
+        return value
+    raise Invalid(f"The {setting} must be a whole number from 1 to {_MOST:,}, or none for no limit.")
+
+
+def stored_amount(setting: str, value: Any) -> int | None:
+    try:
+        if value is None or 0 < Decimal(str(value)) <= _MOST:
+            return None if value is None else millionths(Decimal(str(value)))
+    except InvalidOperation:
+        pass
+    raise Invalid(f"The {setting} must be an amount of US dollars above zero, such as 12.50, or none for no limit.")

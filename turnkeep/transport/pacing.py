@@ -1,0 +1,48 @@
+"""Sends a burst of new turns a few at a time, so that none times out and no other caller waits behind it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+from turnkeep.core.commands import Actor
+from turnkeep.core.refusals import RateLimited, Unavailable
+
+_OF_A_SENDER, _OF_A_TENANT = 16, 32
+LONGEST_LINE = 5000
+_RETRY_SECONDS = 30
+
+
+class _Line:
+    def __init__(self, at_once: int) -> None:
+        self._slots, self._length = asyncio.Semaphore(at_once), 0
+        self._failure: Unavailable | None = None
+
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[None]:
+        if self._length >= LONGEST_LINE:
+            raise RateLimited.after(_RETRY_SECONDS, f"{LONGEST_LINE:,} messages are waiting to be sent already.")
+        failed_before = self._failure
+        self._length += 1
+        try:
+            async with self._slots:
+                if self._failure is not failed_before:  # or each in the line would wait out a timeout of its own
+                    raise Unavailable(f"The message was not sent, since one ahead of it failed: {self._failure}")
+                try:
+                    yield
+                except Unavailable as failure:
+                    self._failure = failure
+                    raise
+        finally:
+            self._length -= 1
+
+
+class Pacing:
+    def __init__(self) -> None:
+        self._lines: WeakValueDictionary[object, _Line] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def turn_of(self, actor: Actor) -> AsyncIterator[None]:
+        sender = self._lines.setdefault((actor.tenant, actor.kind, actor.name, actor.outside_user), _Line(_OF_A_SENDER))
+        async with sender.joined(), self._lines.setdefault(actor.tenant, _Line(_OF_A_TENANT)).joined():
+            yield
