@@ -23,6 +23,8 @@ class Provider:
         self.key, self.settings = new_key(), {}
 
     async def keys(self, request):
+        if "urllib" in request.headers["user-agent"]:  # as the firewalls of hosted providers do
+            return JSONResponse({}, 403)
         public = jwt.algorithms.ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)
         return JSONResponse({"keys": [public | {"kid": "one", "use": "sig"}]})
 

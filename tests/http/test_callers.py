@@ -4,6 +4,7 @@ import re
 import time
 
 import httpx2
+import jwt
 import pytest
 
 from tests.http.calls import Api, refusal
@@ -52,9 +53,19 @@ async def test_a_jwt_that_is_not_exactly_right_is_refused(http, acme, provider):
         assert await refusal(Api(http, token)("GET", "/me")) == UNAUTHENTICATED, token
 
 
+async def test_another_claim_can_stand_for_the_audience(provider, monkeypatch):
+    for each in (provider.settings | {"TURNKEEP_JWT_AUDIENCE_CLAIM": "client_id"}).items():
+        monkeypatch.setenv(*each)
+    accepting = IdentityProvider.from_env()
+    assert (await accepting.holder(provider.token("t", "kim", aud=None, client_id="turnkeep"), "")).name == "kim"
+    for claims in ({"client_id": "another-app"}, {"client_id": "turn"}, {}):
+        with pytest.raises(jwt.PyJWTError, match="client_id"):
+            await accepting.holder(provider.token("t", "kim", **claims), "")
+
+
 async def test_a_provider_without_keys_is_an_outage_and_not_a_bad_token(provider):
     nowhere = provider.settings["TURNKEEP_JWT_JWKS_URL"] + "-gone"
-    with pytest.raises(Unavailable):
+    with pytest.raises(Unavailable, match="404"):
         await IdentityProvider(issuer="i", audience="a", jwks_url=nowhere, tenant="t").holder(
             provider.token("t", "k"), ""
         )

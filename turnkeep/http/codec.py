@@ -84,8 +84,11 @@ async def encode(backend: Backend, actor: Actor, payload: Payload) -> Payload:
 
 
 async def _payloads(request: Request) -> Sequence[Payload]:
+    body = await request.body()
+    if body.count(b",") > 50 * PAYLOADS:  # base64 has no commas, and protobuf parses each entry slowly
+        raise TooLarge(f"A request holds at most {PAYLOADS} payloads, with a few fields each. Send them in parts.")
     try:
-        payloads = json_format.Parse(await request.body(), Payloads(), ignore_unknown_fields=True).payloads
+        payloads = json_format.Parse(body, Payloads(), ignore_unknown_fields=True).payloads
     except (json_format.ParseError, ValueError):
         raise Invalid('The body is {"payloads": [{"metadata": {...}, "data": ...}]}, with values in base64.') from None
     if len(payloads) > PAYLOADS:

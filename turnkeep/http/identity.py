@@ -17,7 +17,7 @@ FETCH_SECONDS = 5
 
 _PREFIX = "TURNKEEP_JWT_"
 _REQUIRED = ("issuer", "audience", "jwks_url")
-_OPTIONAL = ("tenant", "tenant_claim", "name_claim", "algorithms")
+_OPTIONAL = ("tenant", "tenant_claim", "name_claim", "audience_claim", "algorithms")
 
 
 class IdentityProvider:
@@ -30,6 +30,7 @@ class IdentityProvider:
         tenant: str | None = None,
         tenant_claim: str | None = None,
         name_claim: str = "sub",
+        audience_claim: str = "aud",
         algorithms: Sequence[str] = PUBLIC_KEY_ALGORITHMS,
     ) -> None:
         if bool(tenant) == bool(tenant_claim):
@@ -42,7 +43,9 @@ class IdentityProvider:
             raise Misconfigured(f"{_PREFIX}JWKS_URL must be an https URL: whoever can change it can be anyone.")
         self._issuer, self._audience, self._algorithms = issuer, audience, [known[a.upper()] for a in algorithms]
         self._tenant, self._tenant_claim, self._name_claim = tenant, tenant_claim, name_claim
-        self._keys = jwt.PyJWKClient(jwks_url, timeout=FETCH_SECONDS)
+        self._audience_claim = audience_claim
+        # Firewalls in front of key servers often refuse urllib's own user agent.
+        self._keys = jwt.PyJWKClient(jwks_url, headers={"User-Agent": "turnkeep"}, timeout=FETCH_SECONDS)
         # A thread of its own, so that a provider that hangs holds up nothing else.
         self._fetcher = ThreadPoolExecutor(1, "turnkeep-jwks")
 
@@ -63,11 +66,13 @@ class IdentityProvider:
             token,
             await self._key(jwt.get_unverified_header(token).get("kid", "")),
             self._algorithms,
-            {"require": ["exp", "iss", "aud"]},
+            {"require": ["exp", "iss", self._audience_claim], "verify_aud": self._audience_claim == "aud"},
             issuer=self._issuer,
             audience=self._audience,
             leeway=CLOCK_SKEW_SECONDS,
         )
+        if self._audience_claim != "aud" and claims[self._audience_claim] != self._audience:
+            raise jwt.InvalidAudienceError(f"Its claim {self._audience_claim} names another application")
         tenant, name = self._tenant or claims.get(self._tenant_claim or ""), claims.get(self._name_claim)
         for claim, value in ((self._tenant_claim, tenant), (self._name_claim, name)):
             # Names are trimmed later on, and "kim " must not become kim.
@@ -81,5 +86,8 @@ class IdentityProvider:
         try:
             async with asyncio.timeout(2 * FETCH_SECONDS):
                 return await asyncio.wrap_future(self._fetcher.submit(self._keys.get_signing_key, key_id))
-        except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, ValueError, OSError):
-            raise Unavailable(f"The identity provider gave no keys. Try again, or check {_PREFIX}JWKS_URL.") from None
+        except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, ValueError, OSError) as error:
+            cause = f"{type(error).__name__}: {str(error)[:200]}"
+            raise Unavailable(
+                f"The identity provider gave no keys ({cause}). Try again, or check {_PREFIX}JWKS_URL."
+            ) from None

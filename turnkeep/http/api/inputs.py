@@ -5,17 +5,31 @@ from typing import Annotated, Any, get_args
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Depends, Header, Path, Query, Request
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from msgspec.structs import replace
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from turnkeep.client.chat import Chat
 from turnkeep.client.session import Session
 from turnkeep.core import limits
+from turnkeep.core.refusals import TooLarge
 from turnkeep.http.auth import backend_of
+
+_ENTRIES = 1000
 
 
 class Body(BaseModel):
     # A misspelt `data_subject` must not pass in silence.
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def refuse_too_many(cls, body: Any) -> Any:
+        """Pydantic would describe each unknown key and each bad item, and hold up the server meanwhile."""
+        if isinstance(body, dict) and (
+            len(body) > _ENTRIES or any(isinstance(each, list) and len(each) > _ENTRIES for each in body.values())
+        ):
+            raise TooLarge(f"A body has at most {_ENTRIES} keys, and a list in it as many items. Send fewer.")
+        return body
 
 
 def one_of(what: str, options: Any) -> BeforeValidator:
@@ -39,18 +53,32 @@ Cursor = Annotated[str | None, Query(description="The `cursor` of the page befor
 ChatId = Annotated[str, Path()]
 
 
-async def _session(request: Request) -> Session:
-    return Session(backend_of(request), request.state.actor)
+OutsideUser = Annotated[
+    str | None,
+    Header(alias="Turnkeep-Outside-User", description="For a chat binding: whom it speaks for, percent-encoded."),
+    AfterValidator(percent_decoded),
+]
+OutsideThread = Annotated[
+    str | None,
+    Header(alias="Turnkeep-Outside-Thread", description="For a chat binding: in which thread, percent-encoded."),
+    AfterValidator(percent_decoded),
+]
 
 
-async def _chat(request: Request, chat_id: ChatId) -> Chat:
-    return (await _session(request)).chat(chat_id)
-
-
-async def _linked_chat(request: Request, chat_id: ChatId, link: LinkSecret = None) -> Chat:
-    return (await _session(request)).chat(chat_id, link=link or None)
+async def _session(request: Request, user: OutsideUser = None, thread: OutsideThread = None) -> Session:
+    return Session(backend_of(request), replace(request.state.actor, outside_user=user, outside_thread=thread))
 
 
 Me = Annotated[Session, Depends(_session)]
+
+
+async def _chat(me: Me, chat_id: ChatId) -> Chat:
+    return me.chat(chat_id)
+
+
+async def _linked_chat(me: Me, chat_id: ChatId, link: LinkSecret = None) -> Chat:
+    return me.chat(chat_id, link=link or None)
+
+
 TheChat = Annotated[Chat, Depends(_chat)]
 LinkedChat = Annotated[Chat, Depends(_linked_chat)]
