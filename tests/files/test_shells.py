@@ -81,3 +81,10 @@ async def test_the_cli_sends_shows_and_fetches_files(system, acme, tmp_path):
     assert copy.read_bytes() == data
     assert await cli.refusal("conversation", "file", chat, sent["id"], "-o", copy) == "invalid"
     assert json.loads(await cli.ok("conversation", "export", chat, "--json"))["turns"][0]["message_parts"][0] == sent
+
+
+async def test_the_doctor_tries_the_object_store(in_s3, s3):
+    cli = Cli(environment(in_s3.settings))
+    for url, status in ((s3.url, "ok"), (s3.url.replace("@files", "@absent"), "failed")):
+        findings = json.loads((await cli.run("doctor", "--json", TURNKEEP_FILES_URL=url)).stdout)
+        assert {each["part"]: each["status"] for each in findings}["object store"] == status

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
+from turnkeep.core.files import made_name
 from turnkeep.core.limits import FILE_BYTES, MIB
 from turnkeep.core.parts import File, FilePart, files_in
-from turnkeep.core.text import clean
 from turnkeep.core.window import Window
 
 _HISTORY_FILES, _HISTORY_BYTES = 20, 16 * MIB
@@ -39,7 +39,7 @@ class Files:
         """None for one that is over the limit."""
         if len(data) > FILE_BYTES:
             return None
-        part = FilePart(str(uuid.uuid4()), name and clean(name), media_type, len(data))
+        part = FilePart(str(uuid.uuid4()), made_name(name), media_type, len(data))
         self.made[part.id] = File(data, media_type, part.name)
         return part
 

@@ -72,6 +72,11 @@ def file_name(given: str | None) -> str | None:
     return name if name.strip(". ") else None
 
 
+def made_name(given: str | None) -> str | None:
+    """For the name that a tool or an import gives, which is cut rather than refused."""
+    return file_name(given and unicodedata.normalize("NFC", given)[-NAME_CHARACTERS:])
+
+
 def media_type(given: str | None, name: str | None, start: bytes) -> str:
     """By the first bytes if they are a picture's or a PDF's, else as it was given, else by the name's ending."""
     if not isinstance(given, str | None):

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from turnkeep.services.chats import catalogs, task_queues
 from turnkeep.settings import Settings
 from turnkeep.store import schema
 from turnkeep.store.database import Store
+from turnkeep.store.objects import Objects
 from turnkeep.store.transaction import Tx
 from turnkeep.transport import moving, search_attributes
 from turnkeep.transport.connection import connect
@@ -51,9 +53,10 @@ async def examine() -> list[Finding]:
     with doctor.checking("settings"):
         settings = Settings.from_env(database_url="", root_key="")
         doctor.note("settings", f"The task queue is {settings.task_queue!r}.")
-        await asyncio.gather(doctor.check_store(), doctor.check_temporal(settings))
+        await asyncio.gather(doctor.check_store(), doctor.check_objects(settings), doctor.check_temporal(settings))
         await doctor.check_other_queues(settings.task_queue)
-    return [doctor.found.get(part) or Finding(part, "skipped", "Mend what failed first.") for part in PARTS]
+    parts = [*PARTS, *(part for part in doctor.found if part not in PARTS)]
+    return [doctor.found.get(part) or Finding(part, "skipped", "Mend what failed first.") for part in parts]
 
 
 class _Doctor:
@@ -83,7 +86,7 @@ class _Doctor:
         with self.checking("root key"):
             root = Settings.from_env(database_url="").root()
         with self.checking("database"):
-            store = Store(Settings.from_env(root_key=root))
+            store = Store(Settings.from_env(root_key=root, files_url=None))
             try:
                 await store.read(Tx.scalar, select(literal(1)))
                 self.note("database", f"{store.engine.dialect.name} answers.")
@@ -104,6 +107,15 @@ class _Doctor:
                 self.note("root key", "It opens this database.")
             else:
                 self.note("root key", "Nothing is sealed yet: the first key to be used becomes this database's.")
+
+    async def check_objects(self, settings: Settings) -> None:
+        if settings.files_url:
+            with self.checking("object store"):
+                objects, probe = Objects(settings.files_url, settings.timeout), str(uuid.uuid4())
+                await objects.put(probe, 0, b"doctor")
+                await objects.get(probe, 0)
+                await objects.delete(probe)
+                self.note("object store", "An object was put, read, listed and deleted.")
 
     async def check_temporal(self, settings: Settings) -> None:
         with self.checking("temporal"):

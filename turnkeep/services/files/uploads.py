@@ -57,7 +57,7 @@ async def store_file(store: Store, chat_id: str, file: File, file_id: str | None
     await store.write(_begin_for_chat, chat_id, file_id, blob)
     try:
         size, _, digest = await _write(store, blob, whole())
-        part = FilePart(file_id, file.name, file.media_type, size, opaque={"sha256": digest})
+        part = FilePart(file_id, files.made_name(file.name), file.media_type, size, opaque={"sha256": digest})
         await store.write(_complete, StoredFile(part, blob))
     except Exception:
         await _abandon(store, blob)
