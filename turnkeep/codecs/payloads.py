@@ -1,4 +1,4 @@
-"""Seals every Temporal payload under its workflow's key, bound to that workflow's ID.
+"""Seals each Temporal payload under its workflow's key, bound to its ID. Only the facts for Temporal UI stay plain.
 
 A decode that raises wedges its workflow. So what can never open becomes an `UNOPENED` marker, which workflows
 refuse; only what may open later (the database is down, is not the right one, or is newer) raises.

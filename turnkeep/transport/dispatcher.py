@@ -72,8 +72,9 @@ class Dispatcher:
             return _Route(self._settings.task_queue, "", is_job=False)
         if (task_queue := stored.chat.task_queue) is None:
             run = await Runs(self._temporal, self._settings.timeout).latest(wire.chat_workflow(chat_id))
-            is_served = run and await self._store.read(task_queues.has_had_workers, run.task_queue)
-            task_queue = run.task_queue if run and is_served else self._settings.task_queue
+            task_queue = run.task_queue if run else self._settings.task_queue
+            if not await self._store.read(task_queues.has_had_workers, task_queue):
+                task_queue = self._settings.task_queue
             await self._store.write(task_queues.adopt, chat_id, task_queue)
         return _Route(task_queue, stored.tenant.name, bool(stored.chat.trigger))
 

@@ -20,7 +20,10 @@ _UNTIL_DONE: dict[str, Any] = {
 class Sweep:
     @workflow.run
     async def run(self) -> Swept:
-        swept: Swept = await workflow.execute_activity(wire.RUN_SWEEP, result_type=Swept, **_UNTIL_DONE)
+        summary = wire.Plain("Apply retention, and revive stalled chats")
+        swept: Swept = await workflow.execute_activity(
+            wire.RUN_SWEEP, result_type=Swept, summary=summary, **_UNTIL_DONE
+        )
         return swept
 
 
@@ -30,4 +33,5 @@ class Erasure:
 
     @workflow.run
     async def run(self, erasure_id: str) -> None:
-        await workflow.execute_activity(wire.FINISH_ERASURE, erasure_id, **_UNTIL_DONE)
+        summary = wire.Plain("Delete the erased chats' runs")
+        await workflow.execute_activity(wire.FINISH_ERASURE, erasure_id, summary=summary, **_UNTIL_DONE)
