@@ -4,6 +4,7 @@ import json
 from datetime import timedelta
 
 import pytest
+from pydantic import BaseModel
 
 from tests.scripted import Script, prompts_in
 from tests.system import Clock, answer, running, said, unique
@@ -16,6 +17,7 @@ from turnkeep import (
     NotATurn,
     NotFound,
     NotLatest,
+    current_turn,
     hand_over,
     idempotency_key,
 )
@@ -24,6 +26,16 @@ from turnkeep.worker import App
 
 async def keyed(message):
     return idempotency_key()
+
+
+class Cart(BaseModel):
+    items: list[str] = []
+
+
+async def shop(message):
+    turn = current_turn()
+    turn.state.items.append(message.splitlines()[-1])
+    return json.dumps([turn.state.items, dict(turn.context)])
 
 
 async def router(message):
@@ -38,6 +50,7 @@ async def system(request, settings_on):
     app.add(script.agent("sales"), continue_from=["support"])
     app.add(script.agent("short"), history=History(max_messages=2))
     app.add(script.agent("brief"), history=History(compact="summarize", threshold_bytes=1024))
+    app.add(shop, state=Cart)
     app.add(router, router=True)
     async with running(settings_on(request.param, clock=Clock()), app, script) as system:
         yield system
@@ -207,6 +220,19 @@ async def test_a_version_has_the_originals_agent_and_new_idempotency_keys(kim):
     assert (await (await chat.regenerate("b")).result()).agent == (await chat.facts()).agent == "support"
     await chat.switch("b")
     assert (await chat.facts()).agent == "sales"
+
+
+async def test_a_version_starts_from_its_parents_state_with_only_the_context_that_it_is_given(kim):
+    async def cart(sending):
+        return json.loads(await answer(sending))
+
+    chat = await chat_of(kim, "tea", agent="shop")
+    assert await cart(chat.send("milk", turn_id="milk", context={"v": 1})) == [["tea", "milk"], {"v": 1}]
+    assert await cart(chat.regenerate("milk")) == [["tea", "milk"], {}]
+    assert await cart(chat.edit("milk", "jam", context={"v": 2})) == [["tea", "jam"], {"v": 2}]
+    assert await cart(chat.regenerate("tea", context={"v": 3})) == [["tea"], {"v": 3}]
+    await chat.switch("milk")
+    assert await cart(chat.send("bread")) == [["tea", "milk", "bread"], {}]
 
 
 async def test_a_regenerated_router_hands_over_again_and_a_hand_over_is_regenerated_alone(kim):

@@ -80,9 +80,12 @@ def pairs(chat: ChatContent, history: History, *, after: int, before: int) -> li
 
 
 def _newest_first(chat: ChatContent, after: int, before: int, batch: int) -> Iterator[Row]:
+    # Each statement has a range of numbers: PostgreSQL reads and sorts the whole of a chat that it takes to be short.
+    span = 4 * batch
     while batch and before > after + 1:
-        yield from (rows := chat.all(_EARLIER, after=after, before=before, rows=batch))
-        before = rows[-1].number if len(rows) == batch else after
+        floor = max(after, before - span - 1)
+        yield from (rows := chat.all(_EARLIER, after=floor, before=before, rows=batch))
+        before, span = (rows[-1].number, span) if len(rows) == batch else (floor + 1, 8 * span)
 
 
 def _pair(key: Key, row: Row) -> Pair:
