@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from turnkeep.cli.command import Call
 from turnkeep.cli.output import Output, indented
+from turnkeep.core.parts import FilePart
 from turnkeep.core.remarks import CUT_SHORT
 from turnkeep.core.stream import Event, text_of
 
@@ -18,6 +19,10 @@ _WAITS = {
     "budget": "more budget: turnkeep approvals grant {id}",
     "event": "the event {name}: turnkeep conversation event {chat} {name}",
 }
+
+
+def made_file(file: FilePart) -> str:
+    return f"[file {file.id}, {file.media_type}: fetch it with `turnkeep conversation file`]"
 
 
 class AnswerPrinter:
@@ -42,6 +47,8 @@ class AnswerPrinter:
             self.remark(f"[calling {event.tool}]")
         elif event.type == "delayed":
             self.remark(f"[waiting for a worker {'that has this agent' if event.cause == 'agent' else 'with room'}]")
+        elif isinstance(event.part, FilePart):
+            self.remark(made_file(event.part))
         elif event.type == "retrying":
             self.remark(f"[the model's provider failed: trying again in {ceil(event.seconds)} s]")
         elif event.type in ("waiting", "end"):

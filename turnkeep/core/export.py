@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from turnkeep.core.parts import FilePart, SourcePart, ToolCallPart
+from turnkeep.core.parts import Part, SourcePart, ToolCallPart, files_in
 from turnkeep.core.quoting import quoted
 from turnkeep.core.remarks import CUT_SHORT
 from turnkeep.core.views import ChatPage, LogEntry, TurnResult
@@ -18,8 +18,8 @@ def _plain(text: str) -> str:
     return _PUNCTUATION.sub(r"\\\1", text)
 
 
-def _files(parts: Sequence[object]) -> Iterator[str]:
-    for file in (part for part in parts if isinstance(part, FilePart)):
+def _files(parts: Sequence[Part]) -> Iterator[str]:
+    for file in files_in(parts):
         yield f"*File: {_plain(file.name or 'no name')} ({_plain(file.media_type)}, {file.size:,} bytes), ID {file.id}*"
 
 
@@ -39,6 +39,7 @@ def _turn(turn: TurnResult, tools: Sequence[str]) -> Iterator[str]:
     if turn.answer and turn.answer.strip():
         yield from (["*Answer:*"] if turn.reasoning and not tools else [])
         yield quoted(turn.answer)
+    yield from _files(turn.parts)
     if sources := [part for part in turn.parts if isinstance(part, SourcePart)]:
         named = (" ".join(f"{source.title or ''} {source.url or ''}".split()) for source in sources)
         yield from ("*Sources:*", "\n".join(f"- {_plain(name)}" for name in dict.fromkeys(named)))

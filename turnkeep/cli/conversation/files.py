@@ -11,7 +11,7 @@ import typer
 from turnkeep.cli import values
 from turnkeep.cli.command import Call, ChatId, LinkSecret, Reason, command
 from turnkeep.cli.output import Output
-from turnkeep.core.parts import FilePart
+from turnkeep.core.parts import Part, files_in
 from turnkeep.core.refusals import Invalid
 
 commands = typer.Typer()
@@ -29,8 +29,8 @@ def text_beside(message: str | None, attached: Sequence[object]) -> str:
     return "" if message is None and attached else values.text(message)
 
 
-def show_files(out: Output, parts: Sequence[object]) -> None:
-    for file in (part for part in parts if isinstance(part, FilePart)):
+def show_files(out: Output, parts: Sequence[Part]) -> None:
+    for file in files_in(parts):
         out.line(f"  file {file.id} · {file.name or 'no name'} · {file.media_type} · {file.size:,} bytes", "dim")
 
 

@@ -62,6 +62,7 @@ def _show_turn(out: Output, turn: "TurnResult") -> None:
     code = f" ({turn.error_code})" if turn.error_code else ""
     summary = f" · given a summary of {turn.summary_covers} turns" if turn.summary_covers else ""
     out.quote(f"{turn.agent}{state}{code}{summary}", turn.error or turn.answer or "", "bold green")
+    show_files(out, turn.parts)
     if turn.error_detail:
         out.quote("Detail, for operators and admins", turn.error_detail, "red")
     if turn.finish in CUT_SHORT:

@@ -9,6 +9,7 @@ from turnkeep.cli import answers, values
 from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, ChatId, LinkSecret, Reason, command
 from turnkeep.cli.conversation.files import FileIds, Files, attachments, text_beside
 from turnkeep.core.commands import IfBusy, Trigger
+from turnkeep.core.parts import FilePart
 from turnkeep.core.refusals import NoContentPermission
 
 if TYPE_CHECKING:
@@ -283,6 +284,9 @@ async def _show_answer(call: Call, turn: "Turn", streams: bool) -> None:
             call.out.data(result)
         elif result.answer:
             call.out.write(result.answer, end="\n")
+        for part in result.parts:
+            if isinstance(part, FilePart) and not call.out.json:
+                call.out.note(answers.made_file(part))
     if await answers.explain_end(call, turn):
         raise typer.Exit(TURN_FAILED)
     if facts.handed_over_to:
