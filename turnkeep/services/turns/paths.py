@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Column, ColumnElement, bindparam, case, exists, func, select, update
+from sqlalchemy import Column, ColumnElement, bindparam, case, func, select, update
 
 from turnkeep.core import versions
 from turnkeep.core.records import ChatRow, TurnRow
@@ -60,7 +60,9 @@ def is_on(path: Path | None) -> ColumnElement[bool]:
 
 def has_turn_on(path: Path | None, number: Column[int]) -> ColumnElement[bool]:
     """For a statement on another table, whose column names a turn."""
-    return exists().where(turns.c.chat_id == number.table.c.chat_id, turns.c.number == number, is_on(path))
+    # Not EXISTS, which PostgreSQL may turn into a join that reads the whole path.
+    its_turn = turns.c.chat_id == number.table.c.chat_id, turns.c.number == number
+    return select(is_on(path)).where(*its_turn).scalar_subquery()
 
 
 def for_version(tx: Tx, chat: ChatRow, original_id: str) -> PathChange:
