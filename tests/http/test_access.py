@@ -27,6 +27,7 @@ ROUTES = {
     "log": ("GET", "/chats/{chat}/log", None),
     "export": ("GET", "/chats/{chat}/export", None),
     "file": ("GET", "/chats/{chat}/files/{file}", None),
+    "import": ("POST", "/imports", lambda at: {"agent": "support", "messages": [{"role": "user", "content": "Hi"}]}),
     "upload": ("POST", "/files", lambda at: "Hello"),
     "pins": ("GET", "/chats/{chat}/pins", None),
     "notices": ("GET", "/chats/{chat}/reads", None),

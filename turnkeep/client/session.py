@@ -1,9 +1,10 @@
 """What one person or service does in a tenant."""
 
+import asyncio
 import builtins
 from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -16,12 +17,15 @@ from turnkeep.client.turn import Turn
 from turnkeep.core import commands, limits
 from turnkeep.core.catalog import Entry
 from turnkeep.core.commands import Actor, IfBusy, Trigger, checked_actor
+from turnkeep.core.importing.documents import Source
+from turnkeep.core.importing.reading import read_chat
+from turnkeep.core.importing.times import DateOrder
 from turnkeep.core.listing import Query
 from turnkeep.core.parts import FilePart
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ListRow, Member, Page, Request
 from turnkeep.services.access import members
-from turnkeep.services.chats import catalogs, reading, reserving
+from turnkeep.services.chats import catalogs, importing, reading, reserving
 from turnkeep.services.lists import shelves
 from turnkeep.services.turns import requests
 from turnkeep.transport.backend import Backend
@@ -71,11 +75,33 @@ class Session:
         context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
-        text = as_text("message", message)
+        text = as_text("message", message) if trigger else limits.content("message", cast(str, message))
         fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
         return await send_message(
             self._sender, commands.SendTurn, new_id(), text, files, opens=True, agent=agent, context=context, **fields
         )
+
+    async def import_chat(
+        self,
+        agent: str,
+        messages: Source,
+        *,
+        title: str | None = None,
+        data_subject: str | None = None,
+        import_id: str | None = None,
+        timezone: str | None = None,
+        date_order: DateOrder | None = None,
+    ) -> Chat:
+        """Make a chat of messages from elsewhere: a list, JSON or JSON Lines. No model runs, and a repeat is safe.
+
+        `import_id` is the chat's ID where it came from. `timezone` and `date_order` settle ambiguous times.
+        """
+        agent, import_id = limits.name("agent's name", agent), limits.optional_name("import ID", import_id)
+        chat = await asyncio.to_thread(
+            read_chat, messages, title=title, data_subject=data_subject, timezone=timezone, date_order=date_order
+        )
+        task_queue = self._backend.settings.task_queue
+        return self.chat(await importing.import_chat(self._store, self.actor, agent, chat, import_id, task_queue))
 
     async def upload(self, file: Uploadable) -> FilePart:
         """Store a file, for one message of this caller's to name within a day."""

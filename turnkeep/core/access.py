@@ -59,6 +59,7 @@ class Rule(Struct, frozen=True):
 FACTS = Rule("see a chat's facts", unmapped=True)
 START = Rule("start a chat", "member", unmapped=True)
 UPLOAD = Rule("upload a file", "member", unmapped=True)
+IMPORT = Rule("import a chat", "member", content=True)
 READ = Rule("read a chat", content=True, chat="readable", unmapped=True)
 CONTINUE = Rule("continue a chat", "member", content=True, chat="open", unmapped=True)
 FORK = Rule("fork a chat", "member", content=True, chat="open")

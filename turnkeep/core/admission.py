@@ -94,8 +94,8 @@ def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Ref
     if entry is None:
         yield catalog.unknown(name)
         return
-    if entry.conversation_input is None and not turn.trigger:
-        yield NoConversationInput(f"{entry.name} cannot chat: {entry.why_not}. Start it as a one-off job.")
+    if not turn.trigger and (cannot_chat := unless_it_chats(entry)):
+        yield cannot_chat
     else:
         try:
             input_for(entry, turn.text)
@@ -115,6 +115,12 @@ def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Ref
         yield Busy("A turn is still running or waiting. Try again later, queue the message, or interrupt.")
     elif thread.queued >= limits.QUEUED_TURNS and turn.if_busy != "interrupt":
         yield TooLarge(f"{limits.QUEUED_TURNS} turns are queued already. Wait for some to run, or stop them.")
+
+
+def unless_it_chats(entry: Entry) -> Refused | None:
+    if entry.conversation_input is None:
+        return NoConversationInput(f"{entry.name} cannot chat: {entry.why_not}. Start it as a one-off job.")
+    return None
 
 
 def _may_take_over(entry: Entry, present: str, catalog: Catalog) -> bool:

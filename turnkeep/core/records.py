@@ -20,6 +20,7 @@ Content = bytes | str
 AuditEvent = Literal[
     "conversation.view",
     "conversation.view.private",
+    "conversation.imported",
     "conversation.shared",
     "conversation.unshared",
     "request.decided",

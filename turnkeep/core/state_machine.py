@@ -13,6 +13,8 @@ A chat runs one turn at a time, its *current* turn. Later turns wait in its queu
 An ended turn never changes state again: a retry is a new turn. Turns run in the order of their numbers.
 The chat's own `state` is that of its current turn or, when idle, of the last one that ran.
 
+An import passes each of its turns through `running` to its end, at that turn's own times, while the chat is reserved.
+
 The turns form a tree, of which one path is the chat (see `versions`). Every new turn joins that path at its head, and
 so does a new *version* of an earlier turn. Only as it begins does it take that turn's place: `BeginVersion` sets aside
 what is between them, and the turns that are queued follow it. A switch chooses another path while the chat is idle.
@@ -59,6 +61,7 @@ from turnkeep.core.commands import (
 from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.journal import Reply, WaitKind
 from turnkeep.core.memory import Memory
+from turnkeep.core.parts import files_in
 from turnkeep.core.records import PinRow, RequestRow, TurnRow, as_json, plain, usage_of
 from turnkeep.core.refusals import (
     Busy,
@@ -89,7 +92,9 @@ from turnkeep.core.transitions import (
     DropContexts,
     End,
     Fail,
+    FinishImport,
     HandOver,
+    ImportTurn,
     Input,
     Insert,
     LoadedChat,
@@ -216,6 +221,10 @@ class _Machine:
                 self._end_current(replace(_loaded(self.before.output), state="failed", failure=given.failure))
             case TitleGenerated():
                 self._take_generated_title(given)
+            case ImportTurn():
+                self._import_turn(given)
+            case FinishImport():
+                self._finish_import(given)
             case _:
                 assert_never(given)
         return None
@@ -277,9 +286,8 @@ class _Machine:
                 *admission.objections(sent, self._thread(chat.agent, found if sent.data_subject else None), catalog),
             )
             if is_first:
-                chat.status, chat.trigger, chat.created_at = "live", sent.trigger, self.now
-                caller = context.caller
-                chat.owner_id, chat.owner = (caller.id, caller.name) if caller.is_person else (None, None)
+                chat.trigger, chat.created_at = sent.trigger, self.now
+                self._go_live(context)
             self._add_callers_turn(
                 sent, context, catalog, opens=is_first, files=files.as_stored(sent.files, found.files)
             )
@@ -516,6 +524,38 @@ class _Machine:
             return
         if old and new and isinstance(new.message, str) and (new.message, new.files) != (old.message, old.files):
             self._set_title(titles.opening_words(files.message_words(new)), "opening", new.created_at)
+
+    # A chat is imported
+
+    def _import_turn(self, given: ImportTurn) -> None:
+        chat, imported, now = self.chat, given.turn, self.now
+        chat.turns = chat.depth = given.number - 1
+        self.now = min(imported.at or now, now)
+        known = {file.id: file for file in imported.message_files}
+        turn_id = str(uuid.uuid5(uuid.UUID(chat.id), str(given.number)))
+        address: dict[str, Any] = {"id": turn_id, "chat": chat.id, "actor": given.importer.actor}
+        sent = SendTurn(**address, text=imported.message, agent=given.agent, files=tuple(known))
+        turn = self._add_turn(sent, given.importer, Catalog([]), opens=False, files=files.as_stored(sent.files, known))
+        chat.created_at = min(chat.created_at, turn.created_at)
+        if imported.pin:
+            self.writes.append(Insert(PinRow(chat.id, turn.number, turn.created_at, imported.pin)))
+        for file in files_in(imported.parts):
+            self.writes.append(AttachFiles(copy(turn), [file.id], of_tools=file not in imported.parts))
+        self.now = max(turn.created_at, min(imported.ended_at or now, now))
+        self._end_current(imported.ending())
+        self.now = now
+
+    def _finish_import(self, given: FinishImport) -> None:
+        self._go_live(given.importer)
+        if given.title:  # it lasts as long as the imported turns do
+            self._set_title(given.title, "person", self.chat.last_turn_at)
+        self._mark_read(given.importer)
+        self.writes.append(Audit(given.importer, "conversation.imported", {"turns": self.chat.turns}))
+
+    def _go_live(self, opener: AccessContext) -> None:
+        chat, caller = self.chat, opener.caller
+        chat.status = "live"
+        chat.owner_id, chat.owner = (caller.id, caller.name) if caller.is_person else (None, None)
 
     # A turn begins
 

@@ -11,6 +11,7 @@ from turnkeep.core.admission import EarlierUse
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import AnyCommand, MarkKind
 from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.importing.transcript import ImportedTurn
 from turnkeep.core.journal import Wait
 from turnkeep.core.parts import FilePart
 from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
@@ -137,6 +138,21 @@ class TitleGenerated(Struct):
     usage: Usage
 
 
+class ImportTurn(Struct):
+    """Add a turn that ended elsewhere to a reserved chat."""
+
+    importer: AccessContext
+    agent: str
+    number: int
+    """Those of turns that are past retention are left out."""
+    turn: ImportedTurn
+
+
+class FinishImport(Struct):
+    importer: AccessContext
+    title: str | None
+
+
 Input = (
     Received
     | BeginQueued
@@ -150,6 +166,8 @@ Input = (
     | End
     | Fail
     | TitleGenerated
+    | ImportTurn
+    | FinishImport
 )
 
 
@@ -197,6 +215,7 @@ class ChoosePath(Struct):
 class AttachFiles(Struct):
     turn: TurnRow
     file_ids: Sequence[str]
+    of_tools: bool = False
 
 
 class CloseRequests(Struct):

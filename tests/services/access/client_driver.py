@@ -36,6 +36,7 @@ CALLS = {
     "log": lambda me, chat, at: chat.log(),
     "export": lambda me, chat, at: chat.export(),
     "file": lambda me, chat, at: _bytes(chat.file(at.file)),
+    "import": lambda me, chat, at: me.import_chat("support", [{"role": "user", "content": "Hello"}]),
     "upload": lambda me, chat, at: me.upload(File(b"Hello")),
     "pins": lambda me, chat, at: chat.pins(),
     "notices": lambda me, chat, at: chat.reads(),

@@ -33,6 +33,7 @@ result           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason 
 log              SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 export           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 file             SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
+import           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 upload           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 pins             SEES    SEES    SEES    forbid  forbid  forbid  forbid  forbid  forbid  forbid  404
 notices          SEES    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
@@ -76,6 +77,7 @@ result           content content content content content content content content
 log              content content content content content content content content content content 404
 export           content content content content content content content content content content 404
 file             content content content content content content content content content content 404
+import           content content content content content content content content content content content
 upload           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 pins             content content content content content content content content content content 404
 notices          content content content content content content content content content person  404

@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from turnkeep.core.limits import MIB
+from turnkeep.core.limits import IMPORT_BYTES, IMPORT_RECORDS, MIB
 from turnkeep.core.refusals import Invalid, TooLarge
-
-IMPORT_BYTES = 100 * MIB
-IMPORT_RECORDS = 100_000
 
 Source = str | bytes | Sequence[Any] | Mapping[str, Any]
 Fields = dict[str, Any]

@@ -10,6 +10,7 @@ from turnkeep.core.importing.documents import Record, Source, fields, naming, re
 from turnkeep.core.importing.times import TimeReader
 from turnkeep.core.importing.transcript import CLOCK_SKEW, ImportedTurn, Transcript, close
 from turnkeep.core.refusals import Invalid
+from turnkeep.core.retention import Retention
 from turnkeep.core.text import clean
 
 
@@ -18,6 +19,13 @@ class ImportedChat(Struct, frozen=True):
     """Either all have times, which never go back, or none has."""
     title: str | None = None
     data_subject: str | None = None
+
+    def expired_under(self, retention: Retention) -> int:
+        """How many of its first turns are too old to keep."""
+        expired = sum(turn.at is not None and not retention.keeps(turn.at) for turn in self.turns)
+        if expired == len(self.turns):
+            raise Invalid("Every turn is older than the tenant's retention period allows, so nothing was imported.")
+        return expired
 
 
 def read_chat(
@@ -81,3 +89,11 @@ def _order_times(turns: Sequence[ImportedTurn]) -> None:
                 raise Invalid("Its time is before that of the message ahead of it. Put the oldest message first.")
         turn.at = last = max(at, last)
         turn.ended_at = max(turn.ended_at or last, last)
+
+
+def check_times(chat: ImportedChat, now: int) -> None:
+    """A turn from the future would outlast retention, and stay at the top of its list."""
+    for turn in chat.turns:
+        if (turn.ended_at or 0) > now + CLOCK_SKEW:
+            with naming(turn.place):
+                raise Invalid("Its time, or its answer's, is in the future. Check its zone and its date order.")

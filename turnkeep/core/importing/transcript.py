@@ -3,17 +3,18 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal
 from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnkeep.core import limits
-from turnkeep.core.endings import Failure, Finish
-from turnkeep.core.importing.documents import IMPORT_BYTES, as_text, text, too_many_bytes
-from turnkeep.core.limits import MIB
+from turnkeep.core import files, limits
+from turnkeep.core.endings import Ending, Failure, Finish
+from turnkeep.core.importing.documents import as_text, text, too_many_bytes
+from turnkeep.core.limits import IMPORT_BYTES, IMPORT_TURNS, MIB
 from turnkeep.core.parts import (
     File,
     FilePart,
@@ -27,9 +28,8 @@ from turnkeep.core.parts import (
 from turnkeep.core.refusals import Invalid, TooLarge
 from turnkeep.core.text import byte_size, clean
 
-IMPORT_TURNS = 10_000
 NO_MESSAGE_MARK = "[no message]"
-"""For a greeting that answers nothing, and for a message of files alone."""
+"""For a greeting that answers nothing."""
 CLOCK_SKEW = 300 * 10**6
 """How far the clocks that wrote a chat's times may have differed."""
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -60,6 +60,32 @@ class ImportedTurn(Struct):
     @property
     def reasoning(self) -> str:
         return "\n\n".join(part.text for part in self.parts if isinstance(part, ReasoningPart) and part.text)
+
+    def ending(self) -> Ending:
+        return Ending(
+            self.state,
+            self.answer,
+            self.reasoning,
+            finish=self.finish,
+            failure=self.failure,
+            parts=self.parts,
+            output_type=self.output_type,
+        )
+
+    def with_files(self, stored: Mapping[str, FilePart]) -> "ImportedTurn":
+        """Its files' parts have placeholders for IDs until the files are stored."""
+
+        def final(part: Part) -> Part:
+            if isinstance(part, ToolResultPart):
+                return replace(part, files=tuple(stored[file.id] for file in part.files))
+            return stored[part.id] if isinstance(part, FilePart) else part
+
+        return replace(
+            self,
+            message_files=[stored[file.id] for file in self.message_files],
+            parts=list(map(final, self.parts)),
+            files={stored[placeholder].id: file for placeholder, file in self.files.items()},
+        )
 
 
 def decoded_file(data: Any, media_type: Any, name: Any = None) -> File:
@@ -106,8 +132,10 @@ class Transcript:
         if sum(isinstance(piece, File) for piece in pieces) > limits.FILES:
             raise TooLarge(f"A message has at most {limits.FILES} files.")
         message = self._counted(limits.content("message", _words(pieces)))
-        self.turns.append(turn := ImportedTurn(self._place, self._at, message if message.strip() else NO_MESSAGE_MARK))
+        self.turns.append(turn := ImportedTurn(self._place, self._at, message))
         turn.message_files = self._kept(turn, pieces)
+        if not (message.strip() or turn.message_files):
+            turn.message = NO_MESSAGE_MARK
         self._uses.clear()
         return turn
 
@@ -142,10 +170,10 @@ class Transcript:
         """IDs are made unique in their turn. They and names keep only the letters that every provider accepts."""
         turn, name = self.latest, limits.name("tool's name", text(name, "a tool's name"))
         given = text(call_id or name, "a call's ID")
-        own = safe = _UNSAFE.sub("_", given[:32])
+        own = safe = _UNSAFE.sub("_", given[:40])
         while self._uses[own]:
             self._uses[safe] += 1
-            own = f"{safe}_{self._uses[safe]}"
+            own = f"{safe[:32]}_{self._uses[safe]}"
         self._uses[own] += 1
         turn.parts.append(
             part := ToolCallPart(own, _UNSAFE.sub("_", name[:64]), self._tool_text(as_text(arguments or {})))
@@ -160,8 +188,8 @@ class Transcript:
         if not (calls := self._open_calls.get(text(call_id, "the ID of a result's call"))):
             raise Invalid("This tool result answers no earlier call. Add the call, or remove the result.")
         turn, call = calls.pop(0)
-        result, files = self._tool_text(_words(pieces)), tuple(self._kept(turn, pieces))
-        turn.parts.append(ToolResultPart(call.call_id, call.name, result, failed, files))
+        result, kept = self._tool_text(_words(pieces)), tuple(self._kept(turn, pieces))
+        turn.parts.append(ToolResultPart(call.call_id, call.name, result, failed, kept))
 
     def _counted(self, words: str) -> str:
         self._count(byte_size(words := clean(words)))
@@ -181,12 +209,12 @@ class Transcript:
         parts = []
         for file in (piece for piece in pieces if isinstance(piece, File)):
             if len(file.data) > limits.FILE_BYTES:
-                raise TooLarge(f"A file is at most {limits.FILE_BYTES // MIB} MiB.")
+                raise files.too_large()
+            if not file.data:
+                raise Invalid("A file is empty. Remove it.")
             self._count(len(file.data))
-            name, media_type = (
-                limits.optional_name("file's name", file.name),
-                limits.name("media type", file.media_type),
-            )
+            name = files.file_name(file.name)
+            media_type = files.media_type(file.media_type, name, file.data[:32])
             parts.append(FilePart(str(len(turn.files)), name, media_type, len(file.data)))
             turn.files[parts[-1].id] = File(file.data, media_type, name)
         return parts

@@ -2,11 +2,11 @@
 
 from fastapi import FastAPI
 
-from turnkeep.http.api import chats, files, requests, sharing, tenant, turns
+from turnkeep.http.api import chats, files, imports, requests, sharing, tenant, turns
 from turnkeep.http.api.document import describe
 
 
 def add_api(app: FastAPI) -> None:
-    for subject in (tenant, chats, turns, files, sharing, requests):
+    for subject in (tenant, chats, turns, files, imports, sharing, requests):
         app.include_router(subject.routes.router)
     describe(app)

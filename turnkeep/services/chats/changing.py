@@ -165,8 +165,8 @@ class ChatChange:
                 tx.update(turns, {"parent": parent, "depth": depth}, chat_id=chat.id, number=to)
             case transitions.ChoosePath():
                 paths.choose(tx, chat.id, write)
-            case transitions.AttachFiles(turn, file_ids):
-                attached.attach(self.content, turn, file_ids)
+            case transitions.AttachFiles(turn, file_ids, of_tools):
+                attached.attach(self.content, turn, file_ids, of_tools=of_tools)
             case transitions.CloseRequests(number):
                 tx.update(tables.requests, {"state": "closed"}, chat_id=chat.id, number=number, state="open")
             case transitions.SetShare(grantee_id, is_shared):
