@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from turnkeep.agents.harness import Command as Command
     from turnkeep.agents.remote.adapter import Remote as Remote
     from turnkeep.agents.run import TurnContext as TurnContext
+    from turnkeep.agents.user_workflows import run_workflow as run_workflow
     from turnkeep.client.chats import Chats as Chats
     from turnkeep.client.files import FileStream as FileStream
     from turnkeep.core.parts import File as File
@@ -26,6 +27,7 @@ _HOMES = {
     "agents.harness": "Command",
     "agents.remote.adapter": "Remote",
     "agents.run": "TurnContext",
+    "agents.user_workflows": "run_workflow",
     "client.chats": "Chats",
     "core.parts": "File",
     "client.files": "FileStream",

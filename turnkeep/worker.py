@@ -10,16 +10,19 @@ from typing import Any
 
 import uvloop
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 
 from turnkeep.activities.admit import Admission
 from turnkeep.activities.attempt import OnError, Shared
 from turnkeep.activities.capacity import MAX_TURNS, Capacity
+from turnkeep.activities.dispatch import Dispatches
 from turnkeep.activities.heartbeats import Heartbeats
 from turnkeep.activities.offers import Offers
 from turnkeep.activities.turn import Turns
 from turnkeep.activities.upkeep import Upkeep
+from turnkeep.activities.user_workflows import UserWorkflows
 from turnkeep.activities.worker_options import temporal_options
 from turnkeep.agents.inputs import Deps
 from turnkeep.agents.roster import Registered, register
@@ -36,15 +39,17 @@ from turnkeep.ops.logs import start_logging
 from turnkeep.ops.monitor import monitoring
 from turnkeep.settings import Settings
 from turnkeep.transport.backend import Backend, open_backend
+from turnkeep.transport.dispatches import keep_dispatching
 from turnkeep.transport.schedule import schedule_sweeps
 from turnkeep.transport.search_attributes import SearchAttributes
 from turnkeep.workflows.chat_list import ChatList
 from turnkeep.workflows.conversation import Conversation
+from turnkeep.workflows.outward import Dispatching, WorkflowWatch
 from turnkeep.workflows.upkeep import Erasure, Sweep
 
 logger = logging.getLogger("turnkeep")
 
-WORKFLOWS: list[type] = [Conversation, ChatList, Sweep, Erasure]
+WORKFLOWS: list[type] = [Conversation, ChatList, Sweep, Erasure, Dispatching, WorkflowWatch]
 
 
 class App(SimplePlugin):
@@ -55,16 +60,19 @@ class App(SimplePlugin):
         settings: Settings | None = None,
         max_turns: int = MAX_TURNS,
         worker_options: WorkerConfig | None = None,
+        workflow_converter: DataConverter = DataConverter.default,
     ) -> None:
         """Each agent is added under its own name. `worker_options` go to Temporal's `Worker`.
 
         A worker takes as many turns as its event loop can carry, and never more than `max_turns`.
+        `run_workflow` uses your Temporal client if the app is given one, and otherwise `workflow_converter`.
         """
         super().__init__("turnkeep")
         self._settings, self._max_turns = settings, max_turns
         self._worker_options = temporal_options(max_turns, worker_options or {})
         self._agents: dict[str, Registered] = {}
         self._is_hosted = False
+        self._workflow_converter = workflow_converter
         self.on_error: OnError | None = None
         """Is given the exception that fails a turn. Its text may hold content and secrets."""
         for agent in agents:
@@ -88,6 +96,7 @@ class App(SimplePlugin):
         stream: bool | None = None,
         max_requests: int = 50,
         retry_for: timedelta = timedelta(minutes=10),
+        wait_limit: timedelta | None = None,
     ) -> None:
         """Offer an agent.
 
@@ -97,6 +106,7 @@ class App(SimplePlugin):
         A turn waits for an operator on reaching its `budget`, and fails after `time_limit` without a wait.
         By default its text streams unless a guardrail or a validator may yet reject it: `stream` overrules that.
         It makes at most `max_requests` model requests, and tries each again for `retry_for` if the provider fails.
+        After `wait_limit` with no decision, an approval is denied, and any other request fails the turn.
         """
         added = register(
             agent,
@@ -115,6 +125,7 @@ class App(SimplePlugin):
             stream=stream,
             max_requests=max_requests,
             retry_for=retry_for,
+            wait_limit=wait_limit,
         )
         self._agents[added.entry.name] = added
 
@@ -124,11 +135,11 @@ class App(SimplePlugin):
     ) -> AsyncIterator[Chats]:
         """Run the worker for the length of the block, which gets a client. Running turns get time to finish."""
         settings = settings or self._settings or Settings.from_env()
-        async with open_backend(settings, temporal, lazy=False) as backend, self._working(backend):
+        async with open_backend(settings, temporal, lazy=False) as backend, self._working(backend, temporal):
             yield Chats(backend)
 
     @asynccontextmanager
-    async def _working(self, backend: Backend) -> AsyncIterator[None]:
+    async def _working(self, backend: Backend, users_client: Client | None) -> AsyncIterator[None]:
         store, settings = backend.store, backend.settings
         if any(agent.adapter.kind == "openai_agents" for agent in self._agents.values()):
             asyncio.get_running_loop().set_default_executor(ToolThreads())  # where that SDK runs sync tools
@@ -136,14 +147,27 @@ class App(SimplePlugin):
         attributes = SearchAttributes(backend.temporal)
         capacity, heartbeats = Capacity(self._max_turns), Heartbeats(backend.temporal)
         admission = Admission(store, offers, attributes, backend.tracing)
-        shared = Shared(store, self._report, backend.tracing)
+        users_client = users_client or Client(
+            backend.temporal.service_client,
+            namespace=backend.temporal.namespace,
+            data_converter=self._workflow_converter,
+        )
+        workflows = UserWorkflows(backend, users_client)
+        shared = Shared(store, self._report, backend.tracing, workflows=workflows)
         turns = Turns(self._agents, offers, capacity, heartbeats, shared)
         upkeep = Upkeep(backend)
         worker = Worker(
             backend.temporal,
             task_queue=settings.task_queue,
             workflows=WORKFLOWS,
-            activities=[admission.admit, turns.run_turn, upkeep.sweep, upkeep.finish_erasure],
+            activities=[
+                admission.admit,
+                turns.run_turn,
+                upkeep.sweep,
+                upkeep.finish_erasure,
+                Dispatches(backend).deliver,
+                workflows.check,
+            ],
             **self._worker_options,  # type: ignore[misc]
         )
         ignore_foreign_metadata(worker)
@@ -152,6 +176,7 @@ class App(SimplePlugin):
         jobs = [
             asyncio.create_task(backend.lists.keep_publishing()),
             asyncio.create_task(schedule_sweeps(backend.temporal, settings)),
+            asyncio.create_task(keep_dispatching(backend)),
             asyncio.create_task(offers.keep_announcing()),
             asyncio.create_task(attributes.keep_checking()),
             asyncio.create_task(capacity.keep_measuring()),

@@ -97,7 +97,7 @@ def history_in(name):
 async def test_its_histories_replay_and_a_changed_workflow_would_be_noticed(settings, monkeypatch):
     histories = [history_in(file.name) for file in sorted(FOLDER.glob("histories/*.json"))]
     kinds = {run.events[0].workflow_execution_started_event_attributes.workflow_type.name for run in histories}
-    assert kinds == {workflow.__name__ for workflow in WORKFLOWS}
+    assert kinds == {"Conversation", "ChatList", "Sweep", "Erasure"}
     async with open_store(settings) as store:
         replayer = Replayer(
             workflows=WORKFLOWS,

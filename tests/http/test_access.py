@@ -32,6 +32,7 @@ ROUTES = {
     "pins": ("GET", "/chats/{chat}/pins", None),
     "notices": ("GET", "/chats/{chat}/reads", None),
     "shares": ("GET", "/chats/{chat}/shares", None),
+    "webhooks": ("GET", "/webhooks", None),
     "list": ("GET", "/chats", None),
     "request_details": ("GET", "/requests", None),
     "start": ("POST", "/chats", lambda at: {"agent": "support", "message": "Hello"}),

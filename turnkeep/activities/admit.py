@@ -17,6 +17,7 @@ from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Una
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
 from turnkeep.ops.metrics import count_command
 from turnkeep.services.chats import commands, inbox
+from turnkeep.services.turns import waits
 from turnkeep.store.database import Store
 from turnkeep.tracing import CONVERSATION_ID, Tracing
 from turnkeep.transport.search_attributes import SearchAttributes
@@ -57,12 +58,16 @@ class Admission:
             return None
         chat_id, outcomes, snapshot = current_chat(), [], None
         kept = await self._empty_inbox(chat_id)
-        for delivery, sent in zip(_deliveries.decode(args[0].payload.data), args[1:], strict=True):
+        deliveries = _deliveries.decode(args[0].payload.data)
+        for delivery, sent in zip(deliveries, args[1:], strict=True):
             known = kept.get((delivery.name, sent.payload.data)) if kept else None
             outcome, snapshot = (known, None) if known else await self._outcome(delivery, sent, chat_id)
             outcomes.append(outcome)
             count_command(delivery.name, outcome)
         snapshot = snapshot or await self._store.read(commands.snapshot, chat_id)
+        if snapshot.wait_until and any(delivery.name == wire.WAKE for delivery in deliveries):
+            with suppress(KeyDestroyed, Corrupt):
+                snapshot = await self._store.write(waits.end_if_overdue, chat_id)
         return Admitted(outcomes, snapshot, self._attributes.are_usable)
 
     async def _empty_inbox(self, chat_id: str) -> dict[tuple[str, bytes], Outcome]:

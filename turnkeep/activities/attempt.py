@@ -18,7 +18,7 @@ from turnkeep.agents.fitting import Fitting
 from turnkeep.agents.journal import Journal
 from turnkeep.agents.replies import OWN_RUN
 from turnkeep.agents.roster import Registered
-from turnkeep.agents.run import Run, TurnContext
+from turnkeep.agents.run import Run, TurnContext, Workflows
 from turnkeep.agents.steps import describe_steps
 from turnkeep.core.catalog import input_for
 from turnkeep.core.endings import Ending, Failure
@@ -47,6 +47,7 @@ class Shared:
     store: Store
     on_error: OnError
     tracing: Tracing
+    workflows: Workflows | None = None
     fitting: Fitting = field(default_factory=Fitting)
     title_requests: set[asyncio.Task[None]] = field(default_factory=set)
     """They may outlast their turns."""
@@ -98,6 +99,7 @@ class Attempt:
             memory=claim.memory,
             state_type=self._agent.state_type,
             rules=self._agent.rules,
+            workflows=self._shared.workflows,
             tracing=self._shared.tracing,
             recorder=self._recorder,
             journal=self._journal,
@@ -224,7 +226,8 @@ class Attempt:
             raise self._recorder.broken.result()
         match outcome:
             case Waiting(waits):
-                return await persistently(lambda: store.write(attempts.suspend, claim, progress, waits, usage))
+                limit = self._agent.rules.wait_limit
+                return await persistently(lambda: store.write(attempts.suspend, claim, progress, waits, usage, limit))
             case Paused():
                 await persistently(lambda: store.write(attempts.pause, claim, progress, usage))
                 return outcome

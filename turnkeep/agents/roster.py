@@ -46,6 +46,7 @@ def register(
     stream: bool | None,
     max_requests: int,
     retry_for: timedelta,
+    wait_limit: timedelta | None,
 ) -> Registered:
     adapter = adapt(agent, deps=deps)
     try:
@@ -60,6 +61,10 @@ def register(
         raise Misconfigured("time_limit= must be above zero and at most a day.")
     if not isinstance(retry_for, timedelta) or not timedelta(0) <= retry_for <= timedelta(days=1):
         raise Misconfigured("retry_for= takes a timedelta from zero to a day.")
+    if wait_limit is not None and not (
+        isinstance(wait_limit, timedelta) and timedelta(0) < wait_limit <= timedelta(3650)
+    ):
+        raise Misconfigured("wait_limit= takes a timedelta above zero and of at most ten years, or None.")
     if not isinstance(stream, bool | None):
         raise Misconfigured("stream= takes True, False or None.")
     if type(max_requests) is not int or max_requests < 1:
@@ -70,6 +75,7 @@ def register(
         max_requests=max_requests,
         retry_seconds=retry_for.total_seconds(),
         time_limit=time_limit.total_seconds(),
+        wait_limit=wait_limit.total_seconds() if wait_limit else None,
     )
     if adapter.kind == "harness":
         history = replace(history, transcript=True)

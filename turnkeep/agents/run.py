@@ -17,6 +17,7 @@ from typing import Any, NoReturn, Protocol
 import msgspec
 from msgspec import Struct
 from opentelemetry.trace import Span
+from temporalio.client import Client
 
 from turnkeep.agents.answer import Answer
 from turnkeep.agents.deps.tracker import DepsTracker
@@ -27,6 +28,7 @@ from turnkeep.agents.state import StateType
 from turnkeep.core.endings import Finish
 from turnkeep.core.journal import MEMORY_STEP, Call, Decision, Details, Reply, Step, Wait, spent_on
 from turnkeep.core.memory import Memory
+from turnkeep.core.notices import AwaitedWorkflow
 from turnkeep.core.parts import FilePart, StoredPart
 from turnkeep.core.stream import Event
 from turnkeep.core.usage import Budget, BudgetReached, Usage
@@ -65,6 +67,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     retry_seconds: float = 600
     time_limit: float = 1800
     """Seconds for one stretch of a turn, between waits."""
+    wait_limit: float | None = None
 
 
 class Recorder(Protocol):
@@ -78,6 +81,15 @@ class Recorder(Protocol):
         """Return once all is stored. It never returns if the turn was stopped or taken over."""
 
     async def hand_over(self, agent: str, message: str) -> str: ...
+
+
+class Workflows(Protocol):
+    """The way to the user's own workflows."""
+
+    client: Client
+
+    async def watch(self, awaited: AwaitedWorkflow) -> None:
+        """Have the turn's wait settled when the workflow closes, and the workflow cancelled if the turn ends first."""
 
 
 @dataclass(eq=False)
@@ -115,6 +127,7 @@ class Run:
     memory: Memory
     """As the turn before left it, until this one has ended."""
     state_type: StateType | None = None
+    workflows: Workflows | None = None
     rules: Rules
     tracing: Tracing = field(default_factory=Tracing)
     recorder: Recorder

@@ -25,6 +25,7 @@ MODULES = (
     "tenant",
     "members",
     "tokens",
+    "webhooks",
     "keys",
     "privacy",
 )

@@ -18,6 +18,7 @@ _WAITS = {
     "question": "the answer to a question: turnkeep approvals answer {id} TEXT",
     "budget": "more budget: turnkeep approvals grant {id}",
     "event": "the event {name}: turnkeep conversation event {chat} {name}",
+    "workflow": "the workflow {name}",
 }
 
 

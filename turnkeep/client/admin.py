@@ -8,9 +8,11 @@ from typing import Literal, TypedDict, Unpack
 from turnkeep.client.privacy import Privacy
 from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor, checked_actor
+from turnkeep.core.notices import NewWebhook, Webhook
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import AuditRecord, Member, NewToken, Page, TenantSettings, Token
 from turnkeep.services.access import audit, members, tenants, tokens
+from turnkeep.services.outward import webhooks
 from turnkeep.transport.backend import Backend
 
 
@@ -103,6 +105,16 @@ class Admin(Privacy):
 
     async def revoke_token(self, token_id: str) -> None:
         await self._store.write(tokens.revoke, self.actor, token_id)
+
+    async def add_webhook(self, url: str) -> NewWebhook:
+        """Have an address told when a turn ends, comes to wait or is refused. Its `secret` cannot be had again."""
+        return await self._store.write(webhooks.add, self.actor, url)
+
+    async def webhooks(self) -> list[Webhook]:
+        return await self._store.read(webhooks.of_tenant, self.actor)
+
+    async def remove_webhook(self, webhook_id: str) -> None:
+        await self._store.write(webhooks.remove, self.actor, webhook_id)
 
     async def audit(
         self,

@@ -76,15 +76,25 @@ class Chat:
         if_busy: IfBusy = "refuse",
         data_subject: str | None = None,
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Returns once the turn is admitted. With `after`, only if that is still the latest turn.
 
         `context` is for the agent's dependencies and tools. No model or reader is given it.
+        The workflow whose ID is `notify` gets the signal `turnkeep.turn` when the turn ends, waits or is refused.
         """
         fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
         awaited = not self._sender.signals  # whoever signals may never come back for the answer
         return await send_message(
-            self._sender, commands.SendTurn, self.id, message, files, reads_answer=awaited, context=context, **fields
+            self._sender,
+            commands.SendTurn,
+            self.id,
+            message,
+            files,
+            reads_answer=awaited,
+            context=context,
+            notify=notify,
+            **fields,
         )
 
     async def fork(
@@ -96,10 +106,13 @@ class Chat:
         turn_id: str | None = None,
         agent: str | None = None,
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Continue from an ended turn, by default the latest, as a new chat of one's own."""
         fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
-        return await send_message(self._sender, commands.SendTurn, new_id(), message, files, context=context, **fields)
+        return await send_message(
+            self._sender, commands.SendTurn, new_id(), message, files, context=context, notify=notify, **fields
+        )
 
     async def retry(
         self,
@@ -108,6 +121,7 @@ class Chat:
         turn_id: str | None = None,
         if_busy: IfBusy = "refuse",
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps.
 
@@ -115,7 +129,14 @@ class Chat:
         """
         turn = turn or (await self.facts()).latest_turn
         return await send_turn(
-            self._sender, commands.Retry, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy, context=context
+            self._sender,
+            commands.Retry,
+            self.id,
+            turn=turn,
+            turn_id=turn_id,
+            if_busy=if_busy,
+            context=context,
+            notify=notify,
         )
 
     async def regenerate(
@@ -125,11 +146,19 @@ class Chat:
         turn_id: str | None = None,
         if_busy: IfBusy = "refuse",
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Answer a turn's message afresh, by default the latest's, as a new version that takes the turn's place."""
         turn = (await self.facts()).latest_turn if turn is None else turn
         return await send_turn(
-            self._sender, commands.Regenerate, self.id, turn=turn, turn_id=turn_id, if_busy=if_busy, context=context
+            self._sender,
+            commands.Regenerate,
+            self.id,
+            turn=turn,
+            turn_id=turn_id,
+            if_busy=if_busy,
+            context=context,
+            notify=notify,
         )
 
     async def edit(
@@ -141,9 +170,10 @@ class Chat:
         turn_id: str | None = None,
         if_busy: IfBusy = "refuse",
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Send another message in place of one's own, as a new version of that turn. By default it keeps the files."""
-        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy, "context": context}
+        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy, "context": context, "notify": notify}
         if files is None:
             return await send_turn(self._sender, commands.Edit, self.id, text=limits.message(message), **fields)
         return await send_message(self._sender, commands.Edit, self.id, message, files, **fields)

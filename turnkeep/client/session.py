@@ -73,12 +73,22 @@ class Session:
         trigger: Trigger | None = None,
         if_busy: IfBusy = "refuse",
         context: Mapping[str, Any] | None = None,
+        notify: str | None = None,
     ) -> Turn:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
         text = as_text("message", message) if trigger else limits.content("message", cast(str, message))
         fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
         return await send_message(
-            self._sender, commands.SendTurn, new_id(), text, files, opens=True, agent=agent, context=context, **fields
+            self._sender,
+            commands.SendTurn,
+            new_id(),
+            text,
+            files,
+            opens=True,
+            agent=agent,
+            context=context,
+            notify=notify,
+            **fields,
         )
 
     async def import_chat(

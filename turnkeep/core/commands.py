@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar, get_args
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from turnkeep.core import limits, titles
+from turnkeep.core import limits, notices, titles
 from turnkeep.core.refusals import BY_CODE, Invalid, RateLimited, Refused, TooLarge, Unavailable
 from turnkeep.core.text import byte_size
 
@@ -64,6 +64,8 @@ class AddsTurn(ChatCommand, frozen=True, kw_only=True):
     """For the agent's dependencies and tools. No model or reader is given it."""
     traceparent: str | None = None
     """The W3C trace that the turn's spans join."""
+    notify: str | None = None
+    """The ID of a workflow, which gets the signal `turnkeep.turn` when the turn ends, waits or is refused."""
 
 
 class SendTurn(AddsTurn, frozen=True, kw_only=True, tag="turn"):
@@ -227,6 +229,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "title": titles.renamed,
     "text": partial(limits.content, "message"),
     "files": limits.file_ids,
+    "notify": notices.workflow_to_notify,
     "context": limits.context,
     "traceparent": lambda given: given if _TRACEPARENT.fullmatch(given) else None,  # W3C says to ignore a bad one
     "payload": partial(limits.content, "payload"),

@@ -13,6 +13,7 @@ _HOW_TO_SETTLE: dict[WaitKind, str] = {
     "question": "This request is a question. Answer it, or stop the turn.",
     "budget": "This request is for more budget. Grant it or deny it.",
     "event": "This request waits for an outside event. Send its chat that event, or stop the turn.",
+    "workflow": "This request waits for a workflow to close. Wait for that, or stop the turn.",
 }
 
 
@@ -23,7 +24,7 @@ def rule_for(kind: str) -> access.Rule:
 def check_fit(decision: Decide, kind: WaitKind) -> None:
     """An answer of "No" that is sent to an approval must not approve it."""
     fits = (
-        kind != "event"
+        kind not in ("event", "workflow")
         and decision.expects in (None, kind)
         and (decision.approve if kind == "question" else not (decision.approve and decision.text))
         and (kind == "budget" or (decision.tokens, decision.cost) == (None, None))

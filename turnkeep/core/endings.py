@@ -21,6 +21,7 @@ ErrorCode = Literal[
     "output_rejected",
     "max_requests",
     "time_limit",
+    "wait_limit",
     "budget_refused",
     "budget_unpriced",
     "agent_changed",

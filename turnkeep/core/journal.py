@@ -12,7 +12,7 @@ from turnkeep.core.endings import Finish
 from turnkeep.core.memory import Memory
 from turnkeep.core.usage import BudgetReached, Usage
 
-WaitKind = Literal["approval", "question", "budget", "event"]
+WaitKind = Literal["approval", "question", "budget", "event", "workflow"]
 
 
 MEMORY_STEP = "memory-"
@@ -132,7 +132,7 @@ class Wait(Struct, frozen=True):
     """The same on every replay of the turn."""
     kind: WaitKind
     name: str = ""
-    """The tool to approve, or the event to wait for."""
+    """The tool to approve, the event to wait for, or the ID of the workflow."""
     details: Details = Details()
 
 

@@ -24,6 +24,7 @@ AuditEvent = Literal[
     "conversation.shared",
     "conversation.unshared",
     "request.decided",
+    "request.expired",
     "event.sent",
     "member.changed",
     "member.removed",
@@ -33,6 +34,8 @@ AuditEvent = Literal[
     "identity.unmapped",
     "token.created",
     "token.revoked",
+    "webhook.added",
+    "webhook.removed",
     "tenant.configured",
     "erasure",
     "hold.placed",
@@ -72,6 +75,7 @@ class TenantRow(Struct):
     max_running_turns: int | None = None
     turns_per_minute: int | None = None
     daily_spending: int | None = None
+    webhooks: int = 0
 
 
 class MemberRow(Struct):
@@ -121,6 +125,7 @@ class ChatRow(Struct):
     queued: int = 0
     failed: int = 0
     waits: str = ""
+    wait_until: int = 0
     activity_at: int = 0
     activity_count: int = 0
     last_turn_at: int = 0
@@ -145,6 +150,7 @@ class ChatRow(Struct):
             waits=tuple(self.waits.split()),
             work=Work(self.current, self.round) if self.state == "running" else None,
             retention_seconds=tenant.retention and tenant.retention / 1e6,
+            wait_until=self.wait_until / 1e6 if self.wait_until and self.state == "waiting" else None,
         )
 
 
@@ -178,6 +184,7 @@ class TurnRow(Struct):
     retry_chat_id: str | None = None
     output_type: str | None = None
     traceparent: str | None = None
+    notify: str | None = None
     message_context: Content | None = None
     delayed_by: DelayCause | None = None
     carried: Content | None = None

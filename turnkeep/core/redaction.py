@@ -8,10 +8,11 @@ REDACTED = "[redacted]"
 _ACTOR = frozenset({"actor", "tenant", "name", "via", "member_id"})
 _ANY_COMMAND = frozenset({"kind", "id", "chat", "traceparent"})
 _BY_KIND = {
-    "turn": _ACTOR | {"opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer", "files"},
-    "retry": _ACTOR | {"turn", "turn_id", "if_busy"},
-    "regenerate": _ACTOR | {"turn", "turn_id", "if_busy"},
-    "edit": _ACTOR | {"files", "turn", "turn_id", "if_busy"},
+    "turn": _ACTOR
+    | {"notify", "opens", "agent", "turn_id", "after", "if_busy", "trigger", "fork", "reads_answer", "files"},
+    "retry": _ACTOR | {"notify", "turn", "turn_id", "if_busy"},
+    "regenerate": _ACTOR | {"notify", "turn", "turn_id", "if_busy"},
+    "edit": _ACTOR | {"notify", "files", "turn", "turn_id", "if_busy"},
     "switch": _ACTOR | {"turn"},
     "stop": _ACTOR | {"turn"},
     "share": _ACTOR,
@@ -23,7 +24,7 @@ _BY_KIND = {
     "event": _ACTOR | {"name"},
 }
 _SNAPSHOT = {"version", "tenant", "agent", "state", "turns", "latest_turn", "queued", "waits", "retention_seconds"}
-_WORK = {"work", "turn", "round", "current_agent", "story", "since", "failed_turn", "error_code"}
+_WORK = {"wait_until", "work", "turn", "round", "current_agent", "story", "since", "failed_turn", "error_code"}
 _ADMITTED = {"chat", "searchable", "outcomes", "id", "status", "code", "retry_after"}
 _WORKFLOW = frozenset(_SNAPSHOT | _WORK | _ADMITTED)
 

@@ -111,12 +111,16 @@ from turnkeep.core.transitions import (
     TitleGenerated,
     Transition,
     Update,
+    WaitRanOut,
+    WorkflowClosed,
     Write,
 )
 from turnkeep.core.usage import Usage
 from turnkeep.core.versions import PathChange
 
 EXPIRED = Failure("expired", "The message expired before it could be answered.")
+WAIT_RAN_OUT = Failure("wait_limit", "Nobody gave the turn what it waited for within its wait limit.")
+NOBODY_DECIDED = "Nobody decided it in time, so the tool was not run."
 
 _Loaded = TypeVar("_Loaded")
 
@@ -133,8 +137,8 @@ def needs(state: LoadedChat, given: Input) -> list[Part]:
     interrupts = isinstance(command, NewTurn) and command.if_busy == "interrupt"
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
     wanted: dict[Part, object] = {
-        "output": state.current and (interrupts or stops or isinstance(given, Fail)),
-        "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend),
+        "output": state.current and (interrupts or stops or isinstance(given, Fail | WaitRanOut)),
+        "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
         "pins": isinstance(command, RemovePin | Retry | Regenerate)
         or (isinstance(command, SendTurn | Edit) and pin_in(command.text)),
     }
@@ -215,6 +219,12 @@ class _Machine:
                 self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, 1
             case Suspend():
                 self._suspend(given)
+            case WaitRanOut():
+                self._end_wait(given.context)
+            case WorkflowClosed():
+                for request in self._open_requests():
+                    if (request.kind, request.name) == ("workflow", given.workflow_id):
+                        self._settle(request, Reply())
             case End():
                 self._end_current(given.ending)
             case Fail():
@@ -321,6 +331,7 @@ class _Machine:
             trigger=chat.trigger,
             if_busy=retry.if_busy,
             context=retry.context,
+            notify=retry.notify,
             traceparent=retry.traceparent,
         )
         if found.earlier_use:
@@ -351,7 +362,7 @@ class _Machine:
         address: dict[str, Any] = {"id": given.turn_id, "chat": self.chat.id, "actor": sender.actor}
         following = checked(SendTurn(**address, text=given.message, agent=given.agent, if_busy="queue"))
         refuse(*admission.objections(following, self._thread(turn.agent), catalog))
-        passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent}
+        passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent, "notify": turn.notify}
         self._add_turn(following, sender, catalog, opens=turn.opens, **passed_on)
         self._update(turn, handed_over_to=given.turn_id)
         return given.turn_id
@@ -385,7 +396,7 @@ class _Machine:
         chat, caller = self.chat, sender.caller
         agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
         fields = {"message_context": as_json(sent.context) if sent.context else None, **fields}
-        fields.setdefault("traceparent", sent.traceparent)
+        fields = {"traceparent": sent.traceparent, "notify": sent.notify, **fields}
         turn = TurnRow(
             chat_id=chat.id,
             number=chat.turns + 1,
@@ -453,6 +464,7 @@ class _Machine:
             agent=original.agent,
             if_busy=asked.if_busy,
             context=asked.context,
+            notify=asked.notify,
             traceparent=asked.traceparent,
         )
         if found.earlier_use:
@@ -591,9 +603,25 @@ class _Machine:
                 self._add_request(
                     request_id, wait.key, wait.kind, wait.name, state="open", details=as_json(wait.details)
                 )
+        self.chat.wait_until = self.now + round(given.wait_limit * 1e6) if given.wait_limit else 0
         self._set_current_state("waiting")
         self._note_activity()
         self._resume_if_settled()
+
+    def _open_requests(self) -> list[RequestRow]:
+        return [request for request in _loaded(self.requests) if request.state == "open"]
+
+    def _end_wait(self, context: AccessContext) -> None:
+        """An agent can go on without an approval. It cannot without an answer, an event or budget."""
+        overdue = [request for request in self._open_requests() if request.kind != "workflow"]
+        for request in overdue:
+            facts = {"request": request.id, "kind": request.kind, "name": request.name}
+            self.writes.append(Audit(context, "request.expired", facts))
+        if any(request.kind != "approval" for request in overdue):
+            self._end_current(replace(_loaded(self.before.output), state="failed", failure=WAIT_RAN_OUT))
+        else:
+            for request in overdue:
+                self._settle(request, Reply(approved=False, text=NOBODY_DECIDED))
 
     def _decide_request(self, decision: Decide, context: AccessContext, found: Lookups) -> str:
         if (request := found.request) is None:
@@ -645,6 +673,8 @@ class _Machine:
 
     def _resume_if_settled(self) -> None:
         self.chat.waits = " ".join(sorted({each.kind for each in _loaded(self.requests) if each.state == "open"}))
+        if self.chat.waits in ("", "workflow"):  # a workflow has time limits of its own
+            self.chat.wait_until = 0
         if not self.chat.waits:
             self.chat.round += 1
             self._set_current_state("running")

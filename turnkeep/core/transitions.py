@@ -112,6 +112,17 @@ class Suspend(Struct):
     request_ids: Sequence[str]
     """A new ID for each wait."""
     usage: Usage
+    wait_limit: float | None = None
+    """Seconds in which the requests must be decided."""
+
+
+class WaitRanOut(Struct):
+    context: AccessContext
+    """For the audit log."""
+
+
+class WorkflowClosed(Struct):
+    workflow_id: str
 
 
 class HandOver(Struct):
@@ -162,6 +173,8 @@ Input = (
     | Summarized
     | Pause
     | Suspend
+    | WaitRanOut
+    | WorkflowClosed
     | HandOver
     | End
     | Fail

@@ -18,6 +18,10 @@ SWEEP, ERASURE = "Sweep", "Erasure"
 SWEEP_PREFIX, ERASURE_PREFIX = "turnkeep-sweep-", "turnkeep-erasure-"
 RUN_SWEEP, FINISH_ERASURE = "sweep", "finish_erasure"
 
+DISPATCH, WORKFLOW_WATCH = "Dispatch", "WorkflowWatch"
+DISPATCH_PREFIX, WATCH_PREFIX = "turnkeep-dispatch-", "turnkeep-watch-"
+DELIVER, CHECK_WORKFLOW = "deliver", "check_workflow"
+
 SEARCH_ATTRIBUTES = "TurnkeepTenant", "TurnkeepAgent", "TurnkeepState"
 
 UNOPENED = b"turnkeep/unopened"
@@ -72,6 +76,8 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     waits: tuple[str, ...] = ()
     work: Work | None = None
     retention_seconds: float | None = None
+    wait_until: float | None = None
+    """When the open requests run out, in seconds since 1970."""
     current_agent: str = ""
     """Set if `agent` is that of a queued turn, and the current turn has another."""
 

@@ -119,6 +119,7 @@ tenants = _table(
     _optional("max_running_turns", int),
     _optional("turns_per_minute", int),
     _optional("daily_spending", int),  # in millionths of a dollar
+    _count("webhooks"),  # how many it has
     _index("tenants_by_name", "name", unique=True),
 )
 
@@ -206,6 +207,7 @@ chats = _table(
     _required("queued", int),
     _required("failed", int),  # how many turns of the chosen path have
     _required("waits"),  # the kinds of its open requests
+    _count("wait_until"),  # while it waits: when those run out, or 0
     _required("activity_at", int),
     _required("activity_count", int),
     _required("last_turn_at", int),
@@ -221,6 +223,7 @@ chats = _table(
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
     _index("chats_by_erasure", "erasure_id", "id", where="erasure_id IS NOT NULL"),
     _index("chats_renamed", "tenant_id", "title_at", where="title_source = 'person'"),
+    _index("chats_with_wait_limit", "id", where="state = 'waiting' AND wait_until > 0"),
     _index("chats_reserved", "id", where="status = 'reserved'"),
     _index("chats_running", "id", where="state = 'running'"),
     _index("chats_running_by_tenant", "tenant_id", where="state = 'running'"),
@@ -259,6 +262,7 @@ turns = _table(
     _optional("retry_chat_id"),  # and the chat in which that was said
     _optional("output_type"),
     _optional("traceparent"),
+    _optional("notify"),  # the ID of the workflow that hears of it
     _sealed("message_context", "turn/{number}/context"),  # only while an attempt or a retry may need it
     _sealed("carried", "turn/{number}/carried"),  # the cut pair, only where the whole is too large to carry
     _sealed("carried_parts", "turn/{number}/carried/parts"),
@@ -528,6 +532,29 @@ workers = _table(
 # What a person or a tenant has used of a limit, in the period that began at `since`.
 meters = _table(
     "meters", OUTLASTS_CHATS, _key("holder_id"), _key("kind"), _required("since", int), _required("amount", int)
+)
+
+webhooks = _table(
+    "webhooks",
+    OUTLASTS_CHATS,
+    _key("id"),
+    _required("tenant_id"),
+    _required("created_at", int),
+    _required("may_be_internal", bool),  # whoever runs turnkeep registered it, and not a tenant's admin
+    _sealed("url", "webhook/{id}/url", nullable=False),
+    _sealed("secret", "webhook/{id}/secret", nullable=False),
+    _index("webhooks_by_tenant", "tenant_id"),
+)
+
+# What other services are to be told, as facts, until Temporal has it.
+dispatches = _table(
+    "dispatches",
+    OUTLASTS_CHATS,
+    _key("id"),
+    _required("tenant_id"),
+    _required("created_at", int),
+    _required("dispatch"),
+    _index("dispatches_by_age", "created_at", "id"),
 )
 
 # SQLite's stand-in for NOTIFY. The newest rows are kept, and other processes poll for them.

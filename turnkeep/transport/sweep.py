@@ -46,6 +46,7 @@ class Sweeper:
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
         await self._each(cleanup.running, self._revive)
+        await self._each(cleanup.overdue, self._dispatcher.wake)
         await self._each(cleanup.with_unread_signals, self._dispatcher.wake)
         await self._each(cleanup.stale_reservations, self._drop_reservation)
         await self._each(cleanup.to_follow_up, self._follow_up)

@@ -62,6 +62,7 @@ class Conversation:
         self._content_since: float | None = None
         self._deadline: tuple[float, asyncio.TimerHandle | asyncio.Task[None]] | None = None
         self._too_old = False
+        self._wait_timer: tuple[float, asyncio.Task[None]] | None = None
         on_reset(lambda: self.on_signal(wire.WAKE, ()))
 
     @workflow.run
@@ -71,6 +72,7 @@ class Conversation:
             self._start_open_work()
             self._label()
             self._watch_age()
+            self._watch_wait()
             known = self._chat
             await workflow.wait_condition(lambda: self._needs_attention(known))  # noqa: B023
             if self._inbox:
@@ -199,6 +201,20 @@ class Conversation:
     async def _sleep_until_too_old(self, seconds: float) -> None:
         await workflow.sleep(seconds, summary=Plain("Until a new run begins, so that this one can be deleted"))
         self._grow_too_old()
+
+    def _watch_wait(self) -> None:
+        """The store holds the limit, so each new run sets the timer again."""
+        until = self._chat.wait_until
+        if self._wait_timer and (self._wait_timer[0] != until or self._wait_timer[1].done()):
+            self._wait_timer[1].cancel()
+            self._wait_timer = None
+        if until and not self._wait_timer and not self._inbox:
+            self._wait_timer = until, asyncio.create_task(self._wake_at(until))
+
+    async def _wake_at(self, until: float) -> None:
+        seconds = max(1, until - workflow.time())  # if the store's clock is behind Temporal's, it is asked again
+        await workflow.sleep(seconds, summary=Plain("Until the wait limit, unless someone decides"))
+        self.on_signal(wire.WAKE, ())
 
     def _grow_too_old(self) -> None:
         self._too_old = True

@@ -7,7 +7,13 @@ from turnkeep.core.commands import KINDS
 from turnkeep.core.wire import Plain, Snapshot, Story, Work
 
 _NAME_LENGTH = 60  # the server takes a summary of 400 bytes
-_WAITS = {"approval": "an approval", "question": "an answer", "budget": "more budget", "event": "an event"}
+_WAITS = {
+    "approval": "an approval",
+    "question": "an answer",
+    "budget": "more budget",
+    "event": "an event",
+    "workflow": "a workflow",
+}
 
 
 def _code(name: str) -> str:

@@ -45,6 +45,7 @@ CALLS = {
     "request_details": lambda me, chat, at: me.requests(),
     "audit": lambda me, chat, at: me.admin.audit(event="conversation.view.private"),
     "configure": lambda me, chat, at: me.admin.configure(reason_readers="operators"),
+    "webhooks": lambda me, chat, at: me.admin.webhooks(),
     "people": lambda me, chat, at: me.admin.people(),
     "put_person": lambda me, chat, at: me.admin.put_person(at.person),
     "remove_person": lambda me, chat, at: me.admin.remove_person(at.person),

@@ -61,6 +61,7 @@ grant            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok     
 event            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
 audit            forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  SEES    forbid  absent
 configure        forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
+webhooks         forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 people           forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 put_person       forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 remove_person    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  404
@@ -105,6 +106,7 @@ grant            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok     
 event            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
 audit            forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  absent
 configure        forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
+webhooks         forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 people           forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 put_person       forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  ok
 remove_person    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  404

@@ -25,6 +25,7 @@ OtherAgent = Annotated[str | None, typer.Option(help="Another agent, to take ove
 Context = Annotated[
     str | None, typer.Option(metavar="JSON|@FILE", help="An object for the agent's tools, which no model is given.")
 ]
+Notify = Annotated[str | None, typer.Option(metavar="WORKFLOW", help="A workflow to signal when it ends or waits.")]
 Wait = Annotated[bool, typer.Option(help="Wait for the answer.")]
 Stream = Annotated[
     bool | None,
@@ -43,6 +44,7 @@ async def start(
     data_subject: Subject = None,
     trigger: Annotated[str | None, typer.Option(metavar="webhook|routine", help="Run it as a one-off job.")] = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -56,6 +58,7 @@ async def start(
         data_subject=data_subject,
         trigger=cast(Trigger | None, trigger),
         context=values.context(context),
+        notify=notify,
     )
     if trigger is None:
         note_if_ownerless(call)
@@ -75,6 +78,7 @@ async def send(
     turn_id: TurnId = None,
     data_subject: Subject = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -89,6 +93,7 @@ async def send(
         if_busy=cast(IfBusy, if_busy),
         data_subject=data_subject,
         context=values.context(context),
+        notify=notify,
     )
     await _follow(call, turn, wait, stream)
 
@@ -104,6 +109,7 @@ async def fork(
     agent: OtherAgent = None,
     turn_id: TurnId = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -116,6 +122,7 @@ async def fork(
         turn_id=turn_id,
         agent=agent,
         context=values.context(context),
+        notify=notify,
     )
     note_if_ownerless(call)
     await _follow(call, turn, wait, stream)
@@ -129,12 +136,13 @@ async def retry(
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
     retried = await call.session.chat(chat).retry(
-        turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy), context=values.context(context)
+        turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy), context=values.context(context), notify=notify
     )
     await _follow(call, retried, wait, stream)
 
@@ -147,12 +155,13 @@ async def regenerate(
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
     """Answer a turn's message afresh, as a new version that takes its place."""
     version = await call.session.chat(chat).regenerate(
-        turn, context=values.context(context), turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
+        turn, context=values.context(context), notify=notify, turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
     )
     await _follow(call, version, wait, stream)
 
@@ -168,6 +177,7 @@ async def edit(
     if_busy: WhenBusy = "refuse",
     turn_id: TurnId = None,
     context: Context = None,
+    notify: Notify = None,
     wait: Wait = True,
     stream: Stream = None,
 ) -> None:
@@ -178,6 +188,7 @@ async def edit(
         text_beside(message, attached),
         files=attached or None,
         context=values.context(context),
+        notify=notify,
         turn_id=turn_id,
         if_busy=cast(IfBusy, if_busy),
     )

@@ -17,6 +17,7 @@ from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access
 from turnkeep.services.chats import pins
 from turnkeep.services.files import attached
 from turnkeep.services.lists import marks, outbox
+from turnkeep.services.outward import dispatches
 from turnkeep.services.turns import lookup, paths, requests, stream
 from turnkeep.store import content, tables
 from turnkeep.store.content import ChatContent
@@ -135,7 +136,9 @@ class ChatChange:
     def commit(self) -> Snapshot:
         """Defer the writes. The chat's own comes first: it locks the chat, and aborts them all if that has changed."""
         writes, self._committed = self.writes[self._committed :], len(self.writes)
+        had_waits = self._stored.waits
         self.state.chat = self._stored = save(self._tx, self._stored, self.chat, has_other_writes=bool(writes))
+        dispatches.follow_writes(self._tx, self.tenant, self.chat, writes, had_waits=had_waits)
         for write in writes:
             self._write(write)
         return self.snapshot

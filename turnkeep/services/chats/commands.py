@@ -10,7 +10,7 @@ from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Actor, AnyCommand, ChatCommand, Outcome, checked, link_grantee
 from turnkeep.core.records import as_json
-from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat
+from turnkeep.core.refusals import AlreadyExists, Refused, no_such_chat, no_such_turn
 from turnkeep.core.transitions import Lookups, Received
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import members, quotas
@@ -19,6 +19,7 @@ from turnkeep.services.chats import changing, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.files import attached
 from turnkeep.services.lists import marks
+from turnkeep.services.outward import dispatches
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths, requests
 from turnkeep.store import payloads, tables
@@ -64,9 +65,10 @@ def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[
             return Outcome.of(command.id, no_such_chat()), Snapshot()
         loaded, change, record = refusal, without_caller, tx.one(_RECORDED, chat=command.chat, command=command.id)
     if change.chat.status in ("expired", "erased"):
-        return Outcome.of(command.id, no_such_chat()), Snapshot()
+        return _told(tx, change, command, Outcome.of(command.id, no_such_chat())), Snapshot()
     if record is not None and record.outcome:
-        return _outcome_in(tx, record, command, sent) or Outcome.of(command.id, _id_used(command)), change.snapshot
+        earlier = _outcome_in(tx, record, command, sent)
+        return earlier or _told(tx, change, command, Outcome.of(command.id, _id_used(command))), change.snapshot
 
     change.end_expired_turn()
     outcome = Outcome.of(command.id, loaded) if isinstance(loaded, Refused) else _apply(tx, change, *loaded, catalog)
@@ -74,7 +76,23 @@ def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[
     facts = {"sender_id": _sender(command.actor), "fingerprint": _fingerprint(tx, command, sent)}
     tx.insert(tables.commands, chat_id=command.chat, id=command.id, outcome=as_json(outcome), **facts)
     tx.topics.add(outcome_topic(command.chat))
-    return outcome, snapshot
+    return _told(tx, change, command, outcome), snapshot
+
+
+def _told(tx: Tx, change: ChatChange, command: AnyCommand, outcome: Outcome) -> Outcome:
+    if outcome.code and isinstance(command, commands.NewTurn):
+        dispatches.tell_of_refusal(tx, change.tenant, command, outcome.code)
+    return outcome
+
+
+def _tell_again(tx: Tx, change: ChatChange, turn_id: str, workflow_id: str) -> None:
+    """Whoever repeats a turn, as a workflow that was reset does, would otherwise wait for a notice that is past."""
+    turn = lookup.find(change.content, turn_id)
+    if turn is None:
+        raise no_such_turn()
+    if turn.notify != workflow_id and turn.ended_at is None:
+        raise AlreadyExists("This turn was first sent with another `notify`, and has not ended. Send it as it was.")
+    dispatches.tell_again(tx, change.tenant, change.chat, turn, workflow_id)
 
 
 def _new_turn_id(command: AnyCommand) -> str:
@@ -88,6 +106,8 @@ def _apply(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessConte
         if adds_turn:
             found.over_limit = quotas.refusal(tx, context, would_run=not change.chat.current)
         turn_id = change.apply(Received(command, context, catalog, found))
+        if turn_id and found.earlier_use and isinstance(command, commands.NewTurn) and command.notify:
+            _tell_again(tx, change, turn_id, command.notify)
     except Refused as refusal:
         return Outcome.of(command.id, refusal)
     if adds_turn:

@@ -5,7 +5,7 @@ Each finder returns a batch of rows that begin with an ID, in order, after a giv
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, case, delete, func, select
+from sqlalchemy import ColumnElement, case, delete, func, select, text
 
 from turnkeep.core.records import ChatRow
 from turnkeep.services.access.context import is_held, load_chat
@@ -49,6 +49,12 @@ def followed_up(tx: Tx, chat_id: str, stamp: str) -> None:
 
 def running(tx: Tx, after: str) -> Sequence[Row]:
     return paging.batch_after(tx, select(chats.c.id).where(chats.c.state == "running", chats.c.status == "live"), after)
+
+
+def overdue(tx: Tx, after: str) -> Sequence[Row]:
+    """Chats that wait past their limit: a terminated workflow has no timer."""
+    limited = text("state = 'waiting' AND wait_until > 0")  # as its index has it
+    return paging.batch_after(tx, select(chats.c.id).where(limited, chats.c.wait_until <= tx.now), after)
 
 
 def with_unread_signals(tx: Tx, after: str) -> Sequence[Row]:

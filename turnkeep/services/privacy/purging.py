@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, case, delete, select, tuple_, update
 
+from turnkeep.services.outward import dispatches
 from turnkeep.store import content, tables
 from turnkeep.store.tables import chats, keys, list_rows
 from turnkeep.store.transaction import Tx
@@ -20,6 +21,7 @@ def destroy_keys(tx: Tx, key_ids: Sequence[str] | Select[Any]) -> None:
 
 def withdraw(tx: Tx, which: ColumnElement[bool], **changes: Any) -> None:
     """Close locked chats to everyone: attempts are fenced off, readers woken and list rows taken back."""
+    dispatches.follow_withdrawal(tx, which)
     ids = select(chats.c.id).where(which)
     for chat_id in tx.scalars(ids.where((chats.c.current > 0) | (chats.c.status == "reserved"))):
         tx.topics.update((state_topic(chat_id), outcome_topic(chat_id)))

@@ -214,9 +214,13 @@ def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapsh
 
 
 @optimistic
-def suspend(tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait], usage: Usage) -> Snapshot:
+def suspend(
+    tx: Tx, claimed: Claim, progress: Progress, waits: Sequence[Wait], usage: Usage, wait_limit: float | None = None
+) -> Snapshot:
     """As in `pause` and in an `Ending`, `usage` is all that the turn's agent has spent, in every attempt."""
-    return _end_attempt(tx, claimed, progress, transitions.Suspend(waits, [str(uuid.uuid4()) for _ in waits], usage))
+    return _end_attempt(
+        tx, claimed, progress, transitions.Suspend(waits, [str(uuid.uuid4()) for _ in waits], usage, wait_limit)
+    )
 
 
 @optimistic

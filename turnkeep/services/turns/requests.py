@@ -92,6 +92,7 @@ def _checked(ids: Sequence[str]) -> list[str]:
 
 def _view(tx: Tx, context: AccessContext, row: Row, with_details: bool) -> Request:
     may_decide, details = context.refusal(decisions.rule_for(row.kind)) is None, None
+    may_decide = may_decide and row.kind != "workflow"
     if may_decide and with_details and row.state == "open":  # they are shown only so that it can be decided
         details = text_or_none(tx.key(row.chat_id), requests.c.details, row.details, id=row.id)
     stored = row.reply and text_or_none(tx.key(row.chat_id), requests.c.reply, row.reply, id=row.id)

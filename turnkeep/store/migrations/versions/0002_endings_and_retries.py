@@ -17,6 +17,7 @@ def _count(name: str) -> sa.Column[int]:
 
 def _make_each_chat_one_path(is_sqlite: bool) -> None:
     with op.batch_alter_table("chats", recreate="always" if is_sqlite else "never") as chats:
+        chats.add_column(_count("wait_until"), insert_before="activity_at" if is_sqlite else None)
         for name in ("head", "depth"):
             chats.add_column(_count(name), insert_before="latest_turn" if is_sqlite else None)
     # A reserved fork has yet to copy some of the turns that its first will follow.
@@ -69,7 +70,7 @@ def upgrade() -> None:
             turns.add_column(_count(name), insert_before="ended_at" if is_sqlite else None)
         for name in ("version_of", "replaces", "author_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="ended_at" if is_sqlite else None)
-        for name in ("output_type", "traceparent"):
+        for name in ("output_type", "traceparent", "notify"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         for name in ("message_context", "carried_parts"):
             turns.add_column(sa.Column(name, sa.LargeBinary()), insert_before="error" if is_sqlite else None)
@@ -95,6 +96,7 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO subjects_to_fold SELECT id FROM subjects")
     _add_files()
+    _add_notices()
 
 
 def _add_files() -> None:
@@ -142,3 +144,26 @@ def _add_files() -> None:
 
     op.drop_index("shares_by_grantee", "shares")
     op.create_index("shares_by_grantee", "shares", ["grantee_id", "created_at", "chat_id"])
+
+
+def _add_notices() -> None:
+    op.add_column("tenants", _count("webhooks"))
+    limited = sa.text("state = 'waiting' AND wait_until > 0")
+    op.create_index("chats_with_wait_limit", "chats", ["id"], sqlite_where=limited, postgresql_where=limited)
+    op.create_table(
+        "webhooks",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "tenant_id")),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("may_be_internal", sa.Boolean(), nullable=False),
+        *(sa.Column(name, sa.LargeBinary(), nullable=False) for name in ("url", "secret")),
+        sa.PrimaryKeyConstraint("id", name="webhooks_pk"),
+    )
+    op.create_index("webhooks_by_tenant", "webhooks", ["tenant_id"])
+    op.create_table(
+        "dispatches",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "tenant_id")),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("dispatch", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="dispatches_pk"),
+    )
+    op.create_index("dispatches_by_age", "dispatches", ["created_at", "id"])

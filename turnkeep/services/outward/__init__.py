@@ -1,0 +1,1 @@
+"""What other services are told: notices of turns, and the webhooks that get them."""
