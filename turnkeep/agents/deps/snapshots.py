@@ -9,13 +9,13 @@ import dataclasses
 import io
 import pickle
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from pathlib import PurePath
 from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ _VALUES = (
     *(date, time, timedelta, tzinfo, UUID, PurePath, Enum, AnyUrl, Url, Secret, SecretStr, SecretBytes),
     *(dict, list, tuple, set, frozenset, deque),
 )
+_CLOSERS = "close", "aclose", "__exit__", "__aexit__"
 _LARGE_DICT = 1000
 """A larger one is taken whole, which is far quicker than key by key."""
 
@@ -67,23 +68,71 @@ def _attributes(value: Any) -> dict[str, Any]:
     return named | getattr(value, "__dict__", {})
 
 
+def is_mutable(value: object) -> bool:
+    return isinstance(value, dict | list | set | deque | bytearray) or not isinstance(value, _VALUES)
+
+
+def can_be_closed(value: object) -> bool:
+    return any(hasattr(type(value), name) for name in _CLOSERS)
+
+
+@cache
+def _is_uninstalled(package: str) -> bool:
+    """Whether it is source beside the app, and neither Python's nor an installed library."""
+    file = getattr(module := sys.modules.get(package), "__file__", None)
+    places = [file] if file else list(getattr(module, "__path__", ()))
+    is_installed = any({"site-packages", "dist-packages"} & set(PurePath(place).parts) for place in places)
+    return bool(places) and not is_installed and package not in {"turnkeep", *sys.stdlib_module_names}
+
+
 class PlainData:
     """Tells plain data from opaque objects, for one agent's dependencies."""
 
     def __init__(self, own_packages: Collection[str]) -> None:
         self._own_packages = own_packages
+        self._built_with: dict[int, object] = {}
+        """The libraries' objects that the app's own held when they were built, such as locks and loggers."""
+        self._is_building = False
 
     def is_plain(self, value: object) -> bool:
         return isinstance(value, _VALUES) or _is_record(value) or self._is_own_plain_object(value)
 
     def _is_own(self, value: object) -> bool:
-        return type(value).__module__.partition(".")[0] in self._own_packages and not callable(value)
+        package = type(value).__module__.partition(".")[0]
+        return (package in self._own_packages or _is_uninstalled(package)) and not callable(value)
 
     def _is_own_plain_object(self, value: object) -> bool:
-        """An object of the app's own class, unless it holds a library's: then it is the app's own client."""
-        return self._is_own(value) and all(
-            isinstance(each, _VALUES) or _is_record(each) or self._is_own(each) for each in _attributes(value).values()
-        )
+        """An object of the app's own class, unless it is the app's own client.
+
+        A client holds a library's object, and either can be closed or got that object later, as by connecting.
+        """
+        if not self._is_own(value):
+            return False
+        held = {
+            id(each): each
+            for each in _attributes(value).values()
+            if not (isinstance(each, _VALUES) or _is_record(each) or self._is_own(each))
+        }
+        if self._is_building:
+            self._built_with |= held
+        return not held or (held.keys() <= self._built_with.keys() and not can_be_closed(value))
+
+    def members(self, value: object) -> Mapping[Any, Any]:
+        """What plain data holds, by key, index or attribute."""
+        if isinstance(value, dict):
+            return dict(value)
+        if isinstance(value, list | tuple | deque):
+            return dict(enumerate(list(value)))
+        is_open = not isinstance(value, _VALUES) and (_is_record(value) or self._is_own(value))
+        return _attributes(value) if is_open else {}
+
+    def first_snapshot(self, name: str, root: object) -> Snapshot:
+        """Of dependencies that have just been built."""
+        self._is_building = True
+        try:
+            return self.snapshot(name, root)
+        finally:
+            self._is_building = False
 
     def snapshot(self, name: str, root: object) -> Snapshot:
         for _ in range(10):
@@ -187,8 +236,25 @@ def loads(pickled: bytes, built: Snapshot) -> Any:
 def differences(before: Snapshot, after: Snapshot) -> set[DepsPath]:
     """The outermost places that were added, removed or changed."""
     changed = before.keys() ^ after.keys()
-    changed |= {path for path in before.keys() & after.keys() if before[path].content != after[path].content}
-    return outermost(changed)
+    changed |= {path for path in before.keys() & after.keys() if _differs(before[path], after[path])}
+    return outermost(changed | _reordered(before, after))
+
+
+def _differs(old: Place, new: Place) -> bool:
+    return old.content != new.content or (old.value is not new.value and is_mutable(new.value))
+
+
+def _reordered(before: Snapshot, after: Snapshot) -> set[DepsPath]:
+    """The dicts whose order would be wrong if their new keys were just added at the end."""
+    if list(before) == list(after):
+        return set()
+    expected, actual = defaultdict(list), defaultdict(list)
+    for path in before | after:
+        if path in after:
+            expected[path[:-1]].append(path)
+    for path in after:
+        actual[path[:-1]].append(path)
+    return {path for path in actual if path and actual[path] != expected[path] and isinstance(after[path].value, dict)}
 
 
 def outermost(paths: Collection[DepsPath]) -> set[DepsPath]:
@@ -200,25 +266,25 @@ def overlap(paths: Collection[DepsPath], others: Collection[DepsPath]) -> list[D
     return [path for path in paths if any(path[: len(other)] == other[: len(path)] for other in others)]
 
 
-def put(built: Snapshot, path: DepsPath, values: Mapping[DepsPath, Any]) -> None:
+def put(built: Snapshot, path: DepsPath, values: Mapping[DepsPath, Any], *, in_place: bool) -> None:
     """Give a place its saved value, or remove it if it has none."""
-    present = built[path].value if path in built else None
+    present = built[path].value if in_place and path in built else None
     if path in values and type(present) is type(values[path]) and isinstance(present, list | set | deque | dict):
         present.clear()  # in place, since the agent may hold it under another name as well
         present.extend(values[path]) if isinstance(present, list | deque) else present.update(values[path])
     elif path[:-1] not in built:
         raise Unrestorable(f"The dependencies no longer have {spelled(path[:-1] or path)}.")
     elif path in values:
-        _set(built[path[:-1]].value, path[-1], values[path])
+        set_member(built[path[:-1]].value, path[-1], values[path])
     elif path in built:
         owner = built[path[:-1]].value
         owner.pop(path[-1]) if isinstance(owner, dict) else delattr(owner, str(path[-1]))
 
 
-def _set(owner: Any, key: str | int, value: object) -> None:
+def set_member(owner: Any, key: str | int, value: object) -> None:
     try:
-        if isinstance(owner, dict):
-            owner[key] = value
+        if isinstance(owner, dict | list | deque):
+            owner[key] = value  # type: ignore[index]
         elif isinstance(owner, BaseModel) and key in type(owner).model_fields:
             vars(owner)[key] = value  # it was validated when the tool set it
             owner.model_fields_set.add(str(key))

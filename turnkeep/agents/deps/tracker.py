@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import coroutine
 from typing import Any, TypeVar
 
-from turnkeep.agents.deps import snapshots
+from turnkeep.agents.deps import aliases, snapshots
 from turnkeep.agents.deps.snapshots import PlainData, Snapshot, Unrestorable, outermost, overlap, spelled
 from turnkeep.core.journal import DepsChanges, DepsPath
 from turnkeep.core.limits import MIB
@@ -20,6 +20,8 @@ from turnkeep.core.limits import MIB
 Result = TypeVar("Result")
 
 _SAVED_BYTES = 16 * MIB
+_ALIASES: DepsPath = ()
+"""The key of the aliases among the saved values. No place has this path."""
 
 
 @dataclass
@@ -58,13 +60,16 @@ class DepsTracker:
         if isinstance(deps, str | int | float | None) or any(root.value is deps for root in self._roots.values()):
             return
         self._packages.add(package)
-        if not hasattr(deps, "__aenter__") and not hasattr(deps, "close"):  # else the whole of it is a client
+        if not snapshots.can_be_closed(deps):  # else the whole of it is a client
             self._packages.add(type(deps).__module__.partition(".")[0])
         self._packages -= {"builtins", "types", "collections"}
         self._roots[run_key] = _Root(deps, build_again)
-        self._built.append(built := self._data.snapshot(run_key, deps))
+        self._built.append(built := self._data.first_snapshot(run_key, deps))
         self._latest |= built
         self._opaque |= {id(place.value): path for path, place in built.items()}
+
+    def _root_values(self) -> dict[str, object]:
+        return {name: root.value for name, root in self._roots.items()}
 
     def _snapshot(self) -> Snapshot:
         each_root = (self._data.snapshot(key, root.value) for key, root in self._roots.items())
@@ -139,7 +144,8 @@ class DepsTracker:
         return self._changes(key, touched), None
 
     def _changes(self, key: str, touched: dict[DepsPath, bytes]) -> DepsChanges:
-        paths = sorted(outermost(touched), key=str)
+        position = {path: number for number, path in enumerate(self._latest)}  # so that a dict's keys keep their order
+        paths = sorted(outermost(touched), key=lambda path: (position.get(path, -1), str(path)))
         others = {other: overlap(paths, its) for other, its in self._touched.items() if not is_within(key, other)}
         try:
             values = self._save(paths)
@@ -156,6 +162,9 @@ class DepsTracker:
 
     def _save(self, paths: Collection[DepsPath]) -> bytes:
         values = {path: self._latest[path].value for path in paths if path in self._latest}
+        changed = set(paths)
+        found = aliases.find(self._data, self._root_values(), changed)
+        values[_ALIASES] = [alias for alias in found if aliases.is_under(alias[0], changed)]
         if len(saved := self._data.dumps(values, self._opaque)) > _SAVED_BYTES:
             raise Unrestorable("That is over 16 MiB.")
         return saved
@@ -170,12 +179,17 @@ class DepsTracker:
             if (root := self._roots.get(name)) is None:
                 raise Unrestorable("The agent is no longer given the dependencies that its tools changed.")
             if root.build_again and root.second_build is None:
-                root.second_build = self._data.snapshot(name, await root.build_again())
+                root.second_build = self._data.first_snapshot(name, await root.build_again())
         self._attribute()
         values = snapshots.loads(changes.values, self._latest)
+        # To refill a list that has two names would change it under the other too.
+        named_twice = {route for alias in aliases.find(self._data, self._root_values()) for route in alias}
         for path, old in changes.before:
-            if not self._outlives_the_turn(path) or _hash_at(self._latest, path) == old:
-                snapshots.put(self._latest, path, values)
+            is_shared = self._outlives_the_turn(path)
+            if not is_shared or _hash_at(self._latest, path) == old:
+                in_place = is_shared or len(path) == 1 or path not in named_twice
+                snapshots.put(self._latest, path, values, in_place=in_place)
+        aliases.join(self._data, self._root_values(), values[_ALIASES])
         self._latest = self._snapshot()
         self._hand_outwards(key, dict(changes.before))
 
