@@ -36,7 +36,7 @@ class ToolCall(NamedTuple):
 
     @property
     def asked_key(self) -> str:
-        """That of the first part of a call, in which the tool itself asked for approval."""
+        """A tool that asks for approval itself runs twice. This is the key of the first run, up to its asking."""
         return f"{self.key}-asked"
 
     @property
@@ -140,7 +140,7 @@ class Calls:
         return start.was_approved if start else None
 
     def awaits_approval(self, call: ToolCall) -> bool:
-        """It needed approval, and there is no first part to replay in which the tool itself asks for that."""
+        """Its policy required approval. If the tool asked for that itself, replaying its first run asks again."""
         return bool(self.needed_approval(call)) and call.asked_key not in self._journal.steps
 
     def is_finished(self, call: ToolCall) -> bool:

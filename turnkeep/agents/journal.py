@@ -72,7 +72,7 @@ class Journal:
         self._write(key, step)
 
     def begin(self) -> None:
-        """Call it before a key with a digest is stored anywhere."""
+        """Store the header with its salt. A key with a digest is of no use to a later attempt without it."""
         if _HEADER not in self.steps:
             self.steps[_HEADER] = Step(msgspec.msgpack.encode(self._header))
             self._write(_HEADER, self.steps[_HEADER])

@@ -195,7 +195,7 @@ class Replies:
             await asyncio.sleep(pause)
 
     def note_done(self) -> None:
-        """A retry keeps the whole of a run that came to its end. Only a retry's own run can have a later one."""
+        """Mark a run as having come to its end, so that a later retry keeps all of its steps."""
         if (self.run.is_retry or not self.speaks) and f"{self.key}/done" not in self.run.journal.steps:
             self.run.journal.add(f"{self.key}/done", Step(b""))
 

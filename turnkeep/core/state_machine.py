@@ -97,10 +97,10 @@ from turnkeep.core.transitions import (
     ImportTurn,
     Input,
     Insert,
+    LazyField,
     LoadedChat,
     Lookups,
     MoveTurn,
-    Part,
     Pause,
     Received,
     SetMark,
@@ -131,12 +131,12 @@ def decide(state: LoadedChat, given: Input) -> Transition:
     return Transition(machine.result(), machine.writes, turn_id)
 
 
-def needs(state: LoadedChat, given: Input) -> list[Part]:
+def needs(state: LoadedChat, given: Input) -> list[LazyField]:
     """The parts of the state that must be loaded before `decide` is given this input."""
     command = given.command if isinstance(given, Received) else None
     interrupts = isinstance(command, NewTurn) and command.if_busy == "interrupt"
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
-    wanted: dict[Part, object] = {
+    wanted: dict[LazyField, object] = {
         "output": state.current and (interrupts or stops or isinstance(given, Fail | WaitRanOut)),
         "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
         "pins": isinstance(command, RemovePin | Retry | Regenerate)
@@ -526,7 +526,7 @@ class _Machine:
         return switch.turn
 
     def _choose(self, change: PathChange, *, before: int, deeper_by: int = 0) -> None:
-        """Activity has just been noted, so its count is one that no turns were set aside with before."""
+        """The activity count marks the turns that are set aside. It was just raised, so no others have that mark."""
         self.writes.append(ChoosePath(change.path, before, self.chat.activity_count, deeper_by))
         self.chat.failed = max(0, self.chat.failed + change.more_failed)
 
@@ -804,7 +804,7 @@ class _Machine:
         return None
 
     def _drop_repeats(self, fact: str) -> None:
-        """Of a fact's repeats two stay: the first serves the turns between, and the new one is the last to expire."""
+        """Keep two pins of a repeated fact: the oldest, for forks of earlier turns, and the new, which expires last."""
         may_be_stopped = {turn.number for turn in self.queue}
         repeats = [pin.number for pin in _loaded(self.before.pins) if pin.fact == fact][1:]
         self.writes += [Delete("pin", number) for number in repeats if number not in may_be_stopped]

@@ -21,7 +21,7 @@ from turnkeep.core.stream import DelayCause
 from turnkeep.core.usage import Usage
 from turnkeep.core.versions import Path, PathChange
 
-Part = Literal["requests", "pins", "output"]
+LazyField = Literal["requests", "pins", "output"]
 """The fields of `LoadedChat` that are loaded only for the inputs that need them."""
 
 
@@ -101,13 +101,18 @@ class Delay(Struct):
 
 class Summarized(Struct):
     covers: int
+    """How many earlier turns the summary stands for."""
 
 
 class Pause(Struct):
+    """The attempt ends for a provider's back-off. The turn stays running."""
+
     usage: Usage
 
 
 class Suspend(Struct):
+    """The attempt ends, and the turn waits for people or events."""
+
     waits: Sequence[Wait]
     request_ids: Sequence[str]
     """A new ID for each wait."""
@@ -208,6 +213,8 @@ class DropContexts(Struct):
 
 
 class MoveTurn(Struct):
+    """Give a queued turn a later number, so that an interrupting one can run before it."""
+
     number: int
     to: int
     parent: int
@@ -215,12 +222,12 @@ class MoveTurn(Struct):
 
 
 class ChoosePath(Struct):
-    """The path takes the place of the chosen turns before a number."""
+    """Make `path` the chat's chosen turns, in place of those whose numbers are below `before`."""
 
     path: Path
     before: int
     set_aside: int
-    """What the turns that leave are given."""
+    """The mark for the turns that leave the path. It is new each time, so it tells which left together."""
     deeper_by: int = 0
     """Added to the depth of the turns from that number on, which stay chosen."""
 

@@ -10,7 +10,7 @@ from turnkeep.core import access, files, state_machine, transitions
 from turnkeep.core.endings import Failure
 from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
-from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LoadedChat, Part, Write
+from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LazyField, LoadedChat, Write
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit, quotas
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
@@ -69,7 +69,7 @@ class ChatChange:
         self.state = LoadedChat(now=tx.now, chat=self._stored, retention=retention)
         self.writes: list[Write] = []
         self._committed = 0
-        """How many of the writes have been."""
+        """How many of `writes` an earlier call of `commit` has sent."""
         if current := TURN.maybe(row):
             self.state.current = content.opened(self.content.key, turns, current)
         if self._stored.queued:
@@ -108,7 +108,7 @@ class ChatChange:
         if state_machine.has_expired(self.state):
             self.apply(Fail(state_machine.EXPIRED))
 
-    def _load(self, part: Part) -> None:
+    def _load(self, part: LazyField) -> None:
         match part:
             case "requests":
                 self.state.requests = requests.of_turn(self._tx, self.chat.id, self.chat.current)
