@@ -1,4 +1,7 @@
-"""turnkeep beside a user's worker, which has workflows and a codec of its own."""
+"""turnkeep beside a user's worker, which has workflows and a codec of its own.
+
+The shared system is on PostgreSQL. The tests that start workers of their own are on SQLite.
+"""
 
 import dataclasses
 from datetime import timedelta
@@ -23,15 +26,15 @@ async def users_client(temporal):
         yield client
 
 
-@pytest.fixture(scope="package", params=["sqlite", "postgres"])
-async def system(request, settings_on, users_client):
+@pytest.fixture(scope="package")
+async def system(settings_on, users_client):
     script = Script()
     agents = [script.agent("support"), users.shipping, users.shipping_twice]
     app = App(agents, workflow_converter=users_client.data_converter)
     app.add(script.agent("hasty"), wait_limit=timedelta(seconds=1))
     app.add(script.agent("patient"), wait_limit=timedelta(days=3))
     app.add(users.router, router=True)
-    async with running(settings_on(request.param), app, script) as system:
+    async with running(settings_on("postgres"), app, script) as system:
         yield system
 
 

@@ -61,13 +61,18 @@ class Wakeups:
     def __init__(self, engine: Engine) -> None:
         self._url, self._dialect, self._origin = engine.url, engine.dialect, uuid.uuid4().hex[:12]
         self._watches: dict[str, set[Watch]] = {}
+        self._background_topics: set[str] = set()
         self._watched = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
         self._is_closed = False
 
     @contextmanager
-    def watch(self, *topics: str) -> Iterator[Watch]:
-        """Enter this before reading, so that no change falls in between."""
+    def watch(self, *topics: str, in_background: bool = False) -> Iterator[Watch]:
+        """Enter this before reading, so that no change falls in between.
+
+        A watch `in_background` does not keep SQLite polled, so it may notice another process's write a second late.
+        """
+        self._background_topics.update(topics if in_background else ())
         if not (self._listener or self._is_closed):
             self._listener = asyncio.create_task(self._poll() if self._url.drivername == "sqlite" else self._listen())
         watch = Watch()
@@ -117,7 +122,7 @@ class Wakeups:
                             self.wake(topics.split())
                             alone_at = time.monotonic() + _COMPANY_SECONDS
                 await asyncio.sleep(_POLL_SECONDS if time.monotonic() < alone_at else _LONE_POLL_SECONDS)
-                if not self._watches:
+                if self._watches.keys() <= self._background_topics:
                     self._watched.clear()
 
     async def _listen(self) -> None:

@@ -19,7 +19,7 @@ logger = logging.getLogger("turnkeep")
 async def keep_dispatching(backend: Backend) -> None:
     """A worker's background job. Several workers may hand over one row: Temporal starts its workflow once."""
     store = backend.store
-    with store.wakeups.watch(dispatches.TOPIC) as watch:
+    with store.wakeups.watch(dispatches.TOPIC, in_background=True) as watch:
         while True:
             try:
                 while rows := await store.read(dispatches.oldest):
