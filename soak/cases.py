@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.rig import Rig, person_in, process, timed
 from soak.provider import Provider
 from tests.servers import postgres_server
+from tests.system import eventually
 from turnkeep import Chats
 from turnkeep.local.temporal import temporal_server
 
@@ -119,7 +120,9 @@ async def _run_case(case, scale, database):
 
             start_worker()
             async with Chats.connect(settings) as chats:
-                await (await (await person_in(chats)).start("talk", "stream 1 0")).result()
+                first = await person_in(chats)
+                await eventually(first.agents, 120)
+                await (await first.start("talk", "stream 1 0")).result()
                 provider.requests = 0
                 return await case(Setup(chats, provider, scale, runs, start_worker))
 
