@@ -17,7 +17,9 @@ from turnkeep.codecs.payloads import plain_payload
 from turnkeep.core.wire import Plain
 
 HEARTBEAT_SECONDS = 2
-_OVERDUE_SECONDS = 3
+_LONGEST_INTERVAL, _TURNS_A_SECOND_MORE = 5, 30
+"""Each heartbeat is a write in Temporal, so a worker with many turns sends them further apart."""
+_GRACE_SECONDS = 1
 _STUCK_SECONDS = 120
 """A loop that has not moved for so long will not. Its turns are left to time out, and go to other workers."""
 
@@ -26,12 +28,17 @@ _STUCK_SECONDS = 120
 class _Beat:
     at: float
     step: str
+    stood_in_at: float = 0
 
 
 class Heartbeats:
     def __init__(self, temporal: Client) -> None:
         self._temporal = temporal
         self._latest: dict[bytes, _Beat] = {}
+
+    @property
+    def _interval(self) -> float:
+        return min(HEARTBEAT_SECONDS + len(self._latest) // _TURNS_A_SECOND_MORE, _LONGEST_INTERVAL)
 
     @contextmanager
     def sending(self, step: Callable[[], str]) -> Iterator[None]:
@@ -41,7 +48,7 @@ class Heartbeats:
 
         async def beat() -> None:
             while True:
-                await asyncio.sleep(HEARTBEAT_SECONDS)
+                await asyncio.sleep(self._interval)
                 latest.at, latest.step = time.monotonic(), step()
                 activity.heartbeat(Plain(latest.step))
 
@@ -58,7 +65,7 @@ class Heartbeats:
 
         def stand_by() -> None:
             with asyncio.Runner() as runner:
-                while not stopping.wait(HEARTBEAT_SECONDS):
+                while not stopping.wait(_GRACE_SECONDS):
                     runner.run(self._send_overdue())
 
         thread = threading.Thread(target=stand_by, name="turnkeep-heartbeats", daemon=True)
@@ -70,9 +77,13 @@ class Heartbeats:
             await asyncio.to_thread(thread.join)
 
     async def _send_overdue(self) -> None:
-        now, latest = time.monotonic(), self._latest.copy()
-        overdue = (item for item in latest.items() if _OVERDUE_SECONDS < now - item[1].at < _STUCK_SECONDS)
-        await asyncio.gather(*(self._send(token, beat.step) for token, beat in overdue), return_exceptions=True)
+        now, sends = time.monotonic(), []
+        for token, beat in self._latest.copy().items():
+            is_overdue = now > max(beat.at, beat.stood_in_at) + self._interval + _GRACE_SECONDS
+            if is_overdue and now < beat.at + _STUCK_SECONDS:
+                beat.stood_in_at = now
+                sends.append(self._send(token, beat.step))
+        await asyncio.gather(*sends, return_exceptions=True)
 
     async def _send(self, token: bytes, step: str) -> None:
         details = Payloads(payloads=[plain_payload(f"{step} (the worker's event loop is held up)")])

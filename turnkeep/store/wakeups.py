@@ -43,13 +43,15 @@ def outcome_topic(chat_id: str) -> str:
 class Watch:
     def __init__(self) -> None:
         self._woken = asyncio.Event()
+        self.slowdown = 1.0
+        """How many times more rarely than usual it looks without a wake-up."""
 
     def wake(self) -> None:
         self._woken.set()
 
     async def changed(self) -> None:
         """Return at the first wake-up since the last call, or when it is time to look anyway."""
-        timer = asyncio.get_running_loop().call_later(RECHECK_SECONDS, self.wake)
+        timer = asyncio.get_running_loop().call_later(RECHECK_SECONDS * self.slowdown, self.wake)
         try:
             await self._woken.wait()
         finally:
