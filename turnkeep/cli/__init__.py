@@ -22,6 +22,7 @@ MODULES = (
     "audit",
     "conversation",
     "approvals",
+    "ratings",
     "tenant",
     "members",
     "tokens",

@@ -46,12 +46,17 @@ async def set_settings(
     reason_readers: Annotated[
         str | None, typer.Option(metavar="operators|everyone", help="Who may read a chat on giving a reason.")
     ] = None,
+    deleters: Annotated[
+        str | None, typer.Option(metavar="admins|guests|everyone", help="Which owners may delete chats and turns.")
+    ] = None,
 ) -> None:
     """Change a tenant's settings. Those left out stay."""
     if log_retention is not None and log_retention.strip().lower() == "forever":
         raise Invalid("With no period of its own the tool log follows the retention. Give `none` for that, or 100y.")
     periods = {"retention": retention, "log_retention": log_retention}
     changes: dict[str, Any] = {name: values.period(typed) for name, typed in periods.items() if typed is not None}
+    if deleters is not None:
+        changes["deleters"] = deleters
     if reason_readers is not None:
         changes["reason_readers"] = reason_readers
     await _change(call, **changes)

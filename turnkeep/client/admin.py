@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Literal, TypedDict, Unpack
 
 from turnkeep.client.privacy import Privacy
-from turnkeep.core.access import Role
+from turnkeep.core.access import Deleters, Role
 from turnkeep.core.commands import Actor, checked_actor
 from turnkeep.core.notices import NewWebhook, Webhook
 from turnkeep.core.refusals import Invalid
@@ -22,6 +22,7 @@ class Changes(TypedDict, total=False):
     titles: Literal["opening", "model"]
     read_notices: bool
     reason_readers: Literal["operators", "everyone"]
+    deleters: Deleters
     own_key: bool
     max_running_turns: int | None
     turns_per_minute: int | None

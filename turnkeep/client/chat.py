@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from turnkeep.client.deleting import delete_chat
 from turnkeep.client.files import Attachment, FileStream, download, uploaded
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, cursors, limits
 from turnkeep.core.commands import IfBusy, MarkKind, Outcome, link_id
 from turnkeep.core.parts import File
+from turnkeep.core.privacy import Receipt
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ChatFacts, ChatPage, Link, LogEntry, Page, Pin, ReadNotice, Shared
 from turnkeep.services.chats import reading, sharing
@@ -300,3 +302,7 @@ class Chat:
     async def restore(self) -> Sent:
         """Put a removed chat back on this person's list, with the marks that it had."""
         return await self.mark("restore")
+
+    async def delete(self) -> Receipt:
+        """Erase the chat for everyone, and what forks copied from it. It cannot be undone."""
+        return await delete_chat(self._sender, self.id)

@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any, cast
 
@@ -22,10 +23,11 @@ from turnkeep.core.importing.reading import read_chat
 from turnkeep.core.importing.times import DateOrder
 from turnkeep.core.listing import Query
 from turnkeep.core.parts import FilePart
+from turnkeep.core.ratings import CommentedTurn, RatingTotal
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ListRow, Member, Page, Request
 from turnkeep.services.access import members
-from turnkeep.services.chats import catalogs, importing, reading, reserving
+from turnkeep.services.chats import catalogs, importing, ratings, reading, reserving
 from turnkeep.services.lists import shelves
 from turnkeep.services.turns import requests
 from turnkeep.transport.backend import Backend
@@ -148,6 +150,18 @@ class Session:
             shelf = shelves.removed if removed else shelves.shared
             return await self._store.read(shelf, self.actor, wanted.agent, limit, cursor)
         return await list_page(self._backend, self.actor, wanted, cursor)
+
+    async def rating_totals(
+        self, *, agent: str | None = None, since: datetime | None = None, until: datetime | None = None
+    ) -> builtins.list[RatingTotal]:
+        """For operators: by agent and day (UTC), newest first. Each day that the bounds touch counts whole."""
+        return await self._store.read(ratings.totals, self.actor, agent, since, until)
+
+    async def commented_turns(
+        self, *, agent: str | None = None, limit: int = 50, cursor: str | None = None
+    ) -> Page[CommentedTurn]:
+        """For operators, newest first. A comment comes with a read of its chat."""
+        return await self._store.read(ratings.commented, self.actor, agent, limit, cursor)
 
     async def requests(
         self,

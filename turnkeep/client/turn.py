@@ -1,11 +1,14 @@
-"""One turn: its stream, its result, and stopping it."""
+"""One turn: its stream, its result, and stopping, rating or deleting it."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
+from turnkeep.client.deleting import delete_turn
 from turnkeep.client.sender import ChatWatcher, Sender, Sent
 from turnkeep.core import access, limits
-from turnkeep.core.commands import Stop
+from turnkeep.core.commands import Rate, Stop
+from turnkeep.core.privacy import Receipt
+from turnkeep.core.ratings import Thumb
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.views import TurnFacts, TurnResult
@@ -90,3 +93,12 @@ class Turn:
 
     async def stop(self) -> Sent:
         return await self._sender.send(Stop, self.chat_id, turn=self.id)
+
+    async def rate(self, rating: Thumb | None, *, comment: str | None = None) -> Sent:
+        """Replace this caller's rating of the answer, and their comment. None takes both back."""
+        return await self._sender.send(Rate, self.chat_id, turn=self.id, rating=rating, comment=comment)
+
+    async def delete(self) -> Receipt:
+        """Erase it with all that came of it, also in forks. A chat goes with its last turn."""
+        await self._admitted()
+        return await delete_turn(self._sender, self.chat_id, self.id)

@@ -8,6 +8,8 @@ from turnkeep.core.refusals import Forbidden, NoContentPermission, NotAPerson, R
 
 Role = Literal["reader", "member", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
+Deleters = Literal["admins", "guests", "everyone"]
+"""Which owners may delete, beside admins."""
 
 
 class Caller(Struct, frozen=True):
@@ -68,6 +70,9 @@ SHARE = Rule("share a chat", content=True, person=True, chat="own")
 UNSHARE = Rule("unshare a chat or list its shares", person=True, chat="own")
 RENAME = Rule("rename a chat", content=True, person=True, chat="own")
 MARK = Rule("mark a chat", content=True, person=True, chat="listed")
+RATE = Rule("rate a turn", content=True, chat="open")
+SEE_RATINGS = Rule("see other people's ratings", "operator")
+DELETE = Rule("delete a chat or a turn", person=True, chat="own")
 SEE_READS = Rule("see who read a chat", content=True, person=True, chat="own")
 LIST = Rule("list chats", person=True)
 BROWSE = Rule("see the tenant's agents and requests")
@@ -112,6 +117,13 @@ def refusal(
     ):
         return Forbidden("This chat is not shared with you. Ask its owner to share it.")
     return None
+
+
+def refusal_to_delete(caller: Caller, deleters: Deleters) -> Refused | None:
+    """For an owner who is no admin."""
+    if deleters == "everyone" or (deleters == "guests" and not caller.is_at_least("reader")):
+        return None
+    return Forbidden("This tenant keeps deleting to its admins. Ask one, or remove the chat from your list.")
 
 
 def needs_reason(relation: Relation) -> bool:

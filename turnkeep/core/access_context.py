@@ -45,8 +45,16 @@ class AccessContext(Struct, frozen=True):
         return replace(command, actor=replace(self.actor, member_id=self.caller.id))
 
     def refusal(self, rule: Rule, reason: str | None = None) -> Refused | None:
+        if rule is access.DELETE:
+            return self._refusal_to_delete()
         everyone = self.tenant.reason_readers == "everyone"
         return access.refusal(rule, self.caller, self.relation, reason=reason, anyone_may_give_reason=everyone)
+
+    def _refusal_to_delete(self) -> Refused | None:
+        if access.refusal(access.ADMINISTER, self.caller, self.relation) is None:
+            return None
+        as_owner = access.refusal(access.DELETE, self.caller, self.relation)
+        return as_owner or access.refusal_to_delete(self.caller, self.tenant.deleters)
 
     def require(self, rule: Rule, reason: str | None = None) -> "AccessContext":
         refuse(self.refusal(rule, reason))

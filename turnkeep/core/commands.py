@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from turnkeep.core import limits, notices, titles
+from turnkeep.core.ratings import Thumb
 from turnkeep.core.refusals import BY_CODE, Invalid, RateLimited, Refused, TooLarge, Unavailable
 from turnkeep.core.text import byte_size
 
@@ -141,6 +142,13 @@ class RemovePin(ChatCommand, frozen=True, kw_only=True, tag="remove_pin"):
     pin: int
 
 
+class Rate(ChatCommand, frozen=True, kw_only=True, tag="rate"):
+    turn: str
+    rating: Thumb | None = None
+    """Without one, the sender's rating is taken back."""
+    comment: str | None = None
+
+
 class Decide(ChatCommand, frozen=True, kw_only=True, tag="decide"):
     request: str
     approve: bool = True
@@ -160,7 +168,7 @@ class SendEvent(ChatCommand, frozen=True, kw_only=True, tag="event"):
 
 NewTurn = SendTurn | Retry | Regenerate | Edit
 """The commands that add a turn."""
-AnyCommand = NewTurn | Switch | Stop | Share | Unshare | Rename | Mark | RemovePin | Decide | SendEvent
+AnyCommand = NewTurn | Switch | Stop | Share | Unshare | Rename | Mark | RemovePin | Rate | Decide | SendEvent
 KINDS = {str(command.__struct_config__.tag): command for command in get_args(AnyCommand)}
 SomeCommand = TypeVar("SomeCommand", bound=ChatCommand)
 
@@ -225,6 +233,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "if_busy": partial(limits.choice, "choice for a busy chat", options=get_args(IfBusy)),
     "trigger": partial(limits.choice, "trigger", options=get_args(Trigger)),
     "mark": partial(limits.choice, "mark", options=get_args(MarkKind)),
+    "rating": partial(limits.choice, "rating", options=get_args(Thumb)),
+    "comment": limits.comment,
     "fork": lambda fork: ForkPoint(limits.chat_id(fork.chat), limits.optional_name("turn ID", fork.after)),
     "title": titles.renamed,
     "text": partial(limits.content, "message"),
@@ -259,6 +269,8 @@ def checked(command: SomeCommand) -> SomeCommand:
         _check_message(command.text, command.files)
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
         raise Invalid("Name one person, one team or one link.")
+    elif isinstance(command, Rate) and command.comment and not command.rating:
+        raise Invalid("A comment goes with a rating. Give up or down, or leave the comment out.")
     elif isinstance(command, Decide):
         amounts = [Decimal(amount) for amount in (command.tokens, command.cost) if amount is not None]
         if not all(amount.is_finite() and 0 < amount < 10**12 for amount in amounts):

@@ -22,7 +22,7 @@ QUEUED_TURNS = 100
 EARLY_EVENTS = 100
 IMPORT_TURNS, IMPORT_RECORDS, IMPORT_BYTES = 10_000, 100_000, 100 * MIB
 NAME_CHARACTERS = 200
-REASON_CHARACTERS = 2000
+REASON_CHARACTERS = COMMENT_CHARACTERS = 2000
 TITLE_CHARACTERS = 80
 PAGE_ROWS = 200
 
@@ -108,6 +108,10 @@ def context(value: Mapping[str, Any]) -> dict[str, Any]:
 def reason(value: str | None) -> str | None:
     """A blank reason counts as none."""
     return None if value is None else _bounded("reason", value, REASON_CHARACTERS).strip() or None
+
+
+def comment(value: str) -> str | None:
+    return _bounded("comment", value, COMMENT_CHARACTERS).strip() or None
 
 
 def whole(what: str, value: int) -> int:

@@ -22,14 +22,17 @@ class Receipt(Struct, frozen=True, kw_only=True):
     """It never counts chats, and for an owner it counts nothing: how many chats a person has is theirs to know."""
 
     id: str
-    scope: Literal["subject", "chat", "owner"]
+    scope: Literal["subject", "chat", "owner", "turn"]
     erased_at: datetime
     """When the keys were destroyed."""
     erased: tuple[str, ...]
     """The kinds of data that went."""
     counts: dict[str, int]
     runs_gone_at: datetime | None
-    """When Temporal had deleted the last run. Until then the runs are there, and do not open."""
+    """When Temporal had deleted the last run. Until then the runs are there, and do not open.
+
+    A chat that loses a turn and stays keeps its runs, which go as they do under retention.
+    """
 
 
 class Held(Struct, frozen=True):
@@ -48,7 +51,19 @@ class Exported(Struct, frozen=True):
     """One record of a subject's export."""
 
     kind: Literal[
-        "chat", "turn", "pin", "summary", "state", "request", "step", "log", "audit", "signal", "file", "file_piece"
+        "chat",
+        "turn",
+        "rating",
+        "pin",
+        "summary",
+        "state",
+        "request",
+        "step",
+        "log",
+        "audit",
+        "signal",
+        "file",
+        "file_piece",
     ]
     chat_id: str
     data: Any

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from turnkeep.core.access import Role
+from turnkeep.core.access import Deleters, Role
 from turnkeep.core.commands import Actor, Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
@@ -75,6 +75,7 @@ class TenantRow(Struct):
     max_running_turns: int | None = None
     turns_per_minute: int | None = None
     daily_spending: int | None = None
+    deleters: Deleters = "guests"
     webhooks: int = 0
 
 
@@ -124,6 +125,7 @@ class ChatRow(Struct):
     attempts: int = 0
     queued: int = 0
     failed: int = 0
+    deletions: int = 0
     waits: str = ""
     wait_until: int = 0
     activity_at: int = 0

@@ -19,6 +19,7 @@ _BY_KIND = {
     "unshare": _ACTOR,
     "rename": _ACTOR,
     "mark": frozenset(),  # marks are each person's own, and who sets one has the chat on their list
+    "rate": frozenset(),  # operators are not told who rated what, or how
     "remove_pin": _ACTOR | {"pin"},
     "decide": _ACTOR | {"request", "approve", "tokens", "cost", "expects"},
     "event": _ACTOR | {"name"},

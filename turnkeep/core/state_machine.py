@@ -44,6 +44,7 @@ from turnkeep.core.commands import (
     Edit,
     Mark,
     NewTurn,
+    Rate,
     Regenerate,
     RemovePin,
     Rename,
@@ -85,6 +86,7 @@ from turnkeep.core.transitions import (
     BeginAttempt,
     BeginQueued,
     BeginVersion,
+    Cancel,
     ChoosePath,
     CloseRequests,
     Delay,
@@ -104,12 +106,14 @@ from turnkeep.core.transitions import (
     Pause,
     Received,
     SetMark,
+    SetRating,
     SetShare,
     Spend,
     Summarized,
     Suspend,
     TitleGenerated,
     Transition,
+    TurnsDeleted,
     Update,
     WaitRanOut,
     WorkflowClosed,
@@ -136,8 +140,9 @@ def needs(state: LoadedChat, given: Input) -> list[LazyField]:
     command = given.command if isinstance(given, Received) else None
     interrupts = isinstance(command, NewTurn) and command.if_busy == "interrupt"
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
+    cancels = isinstance(given, Cancel) and state.current is not None and state.current.id in given.turn_ids
     wanted: dict[LazyField, object] = {
-        "output": state.current and (interrupts or stops or isinstance(given, Fail | WaitRanOut)),
+        "output": state.current and (interrupts or stops or cancels or isinstance(given, Fail | WaitRanOut)),
         "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
         "pins": isinstance(command, RemovePin | Retry | Regenerate)
         or (isinstance(command, SendTurn | Edit) and pin_in(command.text)),
@@ -229,6 +234,10 @@ class _Machine:
                 self._end_current(given.ending)
             case Fail():
                 self._end_current(replace(_loaded(self.before.output), state="failed", failure=given.failure))
+            case Cancel():
+                self._cancel(given)
+            case TurnsDeleted():
+                self._carry_on_without(given)
             case TitleGenerated():
                 self._take_generated_title(given)
             case ImportTurn():
@@ -267,6 +276,8 @@ class _Machine:
             case Mark():
                 refuse(self._refusal_for_a_job(), context.refusal(access.MARK))
                 self.writes.append(SetMark(context.caller.id, command.mark))
+            case Rate():
+                return self._rate(command, context, found)
             case RemovePin():
                 self._remove_pin(command, context)
             case _:
@@ -514,11 +525,8 @@ class _Machine:
             if self.current:
                 raise Busy("A turn is still running or waiting. Wait for it or stop it, and then switch.")
             chat, head = self.chat, change.turn
-            said = (head.answer, head.message)
             chat.state, chat.agent, chat.preview = cast(Any, head.state), head.agent, None
-            self._note_activity(
-                next((each for each in said if isinstance(each, str) and each.strip()), ""), head.created_at
-            )
+            self._note_activity(_last_words(head), head.created_at)
             self._choose(change, before=chat.turns + 1)
             self._set_head(head)
             self._retitle(change.old_opening, change.new_opening)
@@ -700,6 +708,12 @@ class _Machine:
             self._note_activity()
         return turn.id
 
+    def _cancel(self, given: Cancel) -> None:
+        for queued in [turn for turn in self.queue if turn.id in given.turn_ids]:
+            self._end_queued(queued, Ending("cancelled"))
+        if self.current and self.current.id in given.turn_ids:
+            self._end_current(_loaded(self.before.output))
+
     def _queued(self, turn_id: str | None) -> TurnRow | None:
         return next((turn for turn in self.queue if turn.id == turn_id), None)
 
@@ -750,6 +764,28 @@ class _Machine:
                 self.writes.append(DropContexts(turn.retry_of))
         self._update(turn, **fields, **self._usage_after(turn, ending.usage), reasoning=ending.reasoning or None)
 
+    # Turns are deleted
+
+    def _carry_on_without(self, given: TurnsDeleted) -> None:
+        """The chat keeps its depth, so that a reader can tell that turns are gone."""
+        chat, head = self.chat, given.head
+        chat.deletions, chat.last_turn_at = chat.deletions + 1, given.last_turn_at
+        chat.epoch += 1  # an attempt that was given those turns starts over without them
+        if given.switch:
+            self._note_activity()
+            self._choose(given.switch, before=chat.turns + 1)
+            chat.depth = head.depth
+        if chat.head != head.number and not self.current:
+            chat.state, chat.agent = cast(Any, head.state), head.agent
+        chat.head, chat.latest_turn = head.number, head.id
+        if chat.title_source != "person" and chat.title_at in given.sent_at:
+            opening = given.opening
+            is_whole = isinstance(opening.message, str) and not isinstance(opening.files, bytes)
+            words = files.message_words(opening) if is_whole else ""
+            self._set_title(titles.opening_words(words), "opening", opening.created_at)
+        if chat.preview_at in given.sent_at:
+            chat.preview, chat.preview_at = titles.preview(_last_words(given.latest)) or None, given.latest.created_at
+
     # Usage
 
     def _meter(self, spent: Usage) -> None:
@@ -776,7 +812,7 @@ class _Machine:
             self.writes.append(Spend(more.cost))
         return as_json(usage_of(turn.usage) + more)
 
-    # Titles, pins and shares
+    # Titles, ratings, pins and shares
 
     def _take_generated_title(self, given: TitleGenerated) -> None:
         turn = self.current if self.current and self.current.id == given.turn.id else copy(given.turn)
@@ -792,6 +828,15 @@ class _Machine:
         chat.activity_at, chat.activity_count = max(self.now, chat.activity_at), chat.activity_count + 1
         if preview := titles.preview(said):
             chat.preview, chat.preview_at = preview, said_at
+
+    def _rate(self, rate: Rate, context: AccessContext, found: Lookups) -> str:
+        if found.turn is None:
+            raise no_such_turn()
+        context.require(access.RATE)
+        if found.turn.ended_at is None:
+            raise Busy("That turn has not ended. Wait for its answer, and then rate it.")
+        self.writes.append(SetRating(found.turn, context.caller.id, rate.rating, rate.comment))
+        return rate.turn
 
     def _kept_pins(self, pins: list[PinRow] | None = None) -> list[PinRow]:
         """By default, of those on the chosen path."""
@@ -848,6 +893,10 @@ class _Machine:
             setattr(row, field, value)
         if changes:
             self.writes.append(Update(copy(row), changes))
+
+
+def _last_words(turn: TurnRow) -> str:
+    return next((each for each in (turn.answer, turn.message) if isinstance(each, str) and each.strip()), "")
 
 
 def _fact_pinned_by(sent: SendTurn) -> str | None:

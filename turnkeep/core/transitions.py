@@ -1,6 +1,6 @@
 """What goes into the chat's state machine and what comes out. `state_machine` has the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from turnkeep.core.endings import Ending, Failure
 from turnkeep.core.importing.transcript import ImportedTurn
 from turnkeep.core.journal import Wait
 from turnkeep.core.parts import FilePart
+from turnkeep.core.ratings import Thumb
 from turnkeep.core.records import AuditEvent, ChatRow, Content, MemberRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import RateLimited
 from turnkeep.core.retention import Retention
@@ -148,6 +149,26 @@ class Fail(Struct):
     failure: Failure
 
 
+class Cancel(Struct):
+    """Stop turns on nobody's command."""
+
+    turn_ids: Collection[str]
+
+
+class TurnsDeleted(Struct, kw_only=True):
+    """Some ended turns are gone, and others are left."""
+
+    sent_at: Collection[int]
+    """Their times, by which a title or a preview that came of one is known."""
+    head: TurnRow
+    opening: TurnRow
+    latest: TurnRow
+    """The turns, opened, from which a title and a preview would come now."""
+    last_turn_at: int
+    switch: PathChange | None
+    """Set if no turn of the chosen path is left."""
+
+
 class TitleGenerated(Struct):
     turn: TurnRow
     title: str | None
@@ -183,6 +204,8 @@ Input = (
     | HandOver
     | End
     | Fail
+    | Cancel
+    | TurnsDeleted
     | TitleGenerated
     | ImportTurn
     | FinishImport
@@ -253,6 +276,13 @@ class SetMark(Struct):
     """None only brings the list's row in line with the chat's shares."""
 
 
+class SetRating(Struct):
+    turn: TurnRow
+    rater_id: str
+    rating: Thumb | None
+    comment: str | None
+
+
 class Audit(Struct):
     context: AccessContext
     event: AuditEvent
@@ -274,6 +304,7 @@ Write = (
     | CloseRequests
     | SetShare
     | SetMark
+    | SetRating
     | Audit
     | Spend
 )

@@ -6,11 +6,12 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from turnkeep.core.access import Role
+from turnkeep.core.access import Deleters, Role
 from turnkeep.core.commands import Trigger
 from turnkeep.core.endings import ErrorCode, Finish
 from turnkeep.core.journal import WaitKind
 from turnkeep.core.parts import FilePart, Part, TextPart
+from turnkeep.core.ratings import Rating
 from turnkeep.core.stream import DelayCause, TurnState
 from turnkeep.core.usage import BudgetReached, Usage
 
@@ -104,7 +105,7 @@ class ChatFacts(Struct, frozen=True, kw_only=True):
     turn_count: int
     """On the chosen path."""
     turns_gone: int
-    """How many of those have expired, or were copied from a chat that is now erased."""
+    """How many of those have expired, were deleted, or were copied from a chat that is now erased."""
     titled_at: datetime | None
     """The time from which the title ages. None once it has expired."""
     queued: int
@@ -117,7 +118,7 @@ class ChatFacts(Struct, frozen=True, kw_only=True):
     """Set for a one-off job."""
     forked_from: str | None
     can: tuple[str, ...]
-    """What the caller may do: read, read_with_reason, continue, fork, stop, share, unshare, rename, mark."""
+    """The caller may: read, read_with_reason, continue, fork, stop, share, unshare, rename, mark, rate, delete."""
     marks: Marks | None = None
     """The caller's own, if they may mark the chat."""
 
@@ -145,6 +146,8 @@ class ChatPage(ChatFacts, frozen=True, kw_only=True):
     pins: list[Pin]
     reads: list[ReadNotice]
     """For the owner: the newest reads with a reason."""
+    ratings: list[Rating] = []
+    """Of these turns: the caller's own or, for an operator, everyone's."""
 
 
 class ListRow(Struct, frozen=True, kw_only=True):
@@ -252,6 +255,8 @@ class TenantSettings(Struct, frozen=True, kw_only=True):
     """For each person."""
     daily_spending: Decimal | None = None
     """In US dollars."""
+    deleters: Deleters = "guests"
+    """Which owners may delete their chats and turns. Admins always may."""
 
 
 class Token(Struct, frozen=True, kw_only=True):

@@ -120,6 +120,7 @@ tenants = _table(
     _optional("turns_per_minute", int),
     _optional("daily_spending", int),  # in millionths of a dollar
     _count("webhooks"),  # how many it has
+    Column("deleters", _Text, nullable=False, server_default="guests"),
     _index("tenants_by_name", "name", unique=True),
 )
 
@@ -218,6 +219,7 @@ chats = _table(
     _sealed("title", "title"),
     _sealed("preview", "preview"),
     _optional("task_queue"),  # none for a chat from format 1, until Temporal has been asked
+    _count("deletions"),  # how often turns were deleted from it
     _index("chats_by_opening", "tenant_id", "opening", unique=True),
     _index("chats_by_subject", "subject_id", "id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
@@ -355,6 +357,22 @@ pins = _table(
     _key("number", int),
     _required("created_at", int),
     _sealed("fact", "turn/{number}/pin", nullable=False),
+)
+
+ratings = _table(
+    "ratings",
+    OfChat("turn", "rating", age="turn_at"),
+    _key("chat_id"),
+    _key("number", int),
+    _key("rater_id"),
+    _required("tenant_id"),
+    _required("turn_id"),
+    _required("turn_at", int),
+    _required("agent"),
+    _required("rating"),  # up or down
+    _required("at", int),
+    _sealed("comment", "turn/{number}/rating/{rater_id}"),
+    _index("ratings_by_time", "tenant_id", "at"),
 )
 
 summaries = _table(

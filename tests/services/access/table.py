@@ -56,6 +56,11 @@ create_link      ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid 
 unshare          ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 rename           ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 mark             ok      ok      ok      forbid  forbid  forbid  ok      forbid  forbid  person  404
+rate             ok      ok      ok      forbid  forbid  forbid  ok      forbid  forbid  forbid  404
+rating_totals    forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  ok
+commented_turns  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  ok
+delete_turn      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      person  404
+delete_chat      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      person  404
 decide           forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
 grant            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
 event            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
@@ -101,6 +106,11 @@ create_link      content content content content content content content content
 unshare          ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 rename           content content content content content content content content content person  404
 mark             ok      content content content content content content content content person  404
+rate             content content content content content content content content content content 404
+rating_totals    forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  ok
+commented_turns  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  ok
+delete_turn      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      person  404
+delete_chat      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      person  404
 decide           content content content content content content content content content content 404
 grant            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
 event            forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      ok      forbid  404
@@ -246,7 +256,13 @@ class World:
                 return await self._after(self._waiter, "Wait")
             case "retry":
                 return await self._after(self._chat, "fail badly")
-            case "regenerate":
+            case "delete_chat":
+                await self.tenant.put_person("owner", content=True)
+                fork = await (await self._chat.fork("Hello", after=SECOND_TURN)).settled()
+                await self._owner.chat(fork.chat_id).share(team="desk")
+                await self.tenant.put_person("owner", content=self.permitted)
+                return Target(fork.chat_id, None)
+            case "regenerate" | "delete_turn":
                 return await self._after(self._chat, "Hello")
             case "edit":
                 await self._after(self._chat, "Hello")

@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select, update
 
 from turnkeep.core import access, limits, quotas
+from turnkeep.core.access import Deleters
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import Invalid
@@ -18,7 +19,7 @@ from turnkeep.services.access.context import load_access
 from turnkeep.store.tables import tenants
 from turnkeep.store.transaction import Tx
 
-_CHOICES = {"titles": ("opening", "model"), "reason_readers": ("operators", "everyone")}
+_CHOICES = {"titles": ("opening", "model"), "reason_readers": ("operators", "everyone"), "deleters": get_args(Deleters)}
 # The share lock keeps a rotation from passing a key that is being made.
 _KEY = select(tenants.c.key_id).where(tenants.c.id == bindparam("id")).with_for_update(read=True)
 
@@ -81,6 +82,7 @@ def settings(tx: Tx, actor: Actor) -> TenantSettings:
         titles=tenant.titles,
         read_notices=bool(tenant.read_notices),
         reason_readers=tenant.reason_readers,
+        deleters=tenant.deleters,
         own_key=tenant.key_id is not None,
         max_running_turns=tenant.max_running_turns,
         turns_per_minute=tenant.turns_per_minute,

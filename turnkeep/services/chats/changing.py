@@ -14,7 +14,7 @@ from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, La
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit, quotas
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
-from turnkeep.services.chats import pins
+from turnkeep.services.chats import pins, ratings
 from turnkeep.services.files import attached
 from turnkeep.services.lists import marks, outbox
 from turnkeep.services.outward import dispatches
@@ -180,6 +180,8 @@ class ChatChange:
                     tx.delete(tables.shares, chat_id=chat.id, grantee_id=grantee_id)
             case transitions.SetMark(list_id, mark):
                 marks.put(tx, list_id, chat, mark)
+            case transitions.SetRating():
+                ratings.put(self.content, write)
             case transitions.Spend(cost):
                 quotas.spend(tx, self.tenant, cost)
             case transitions.Audit(context, event, facts):

@@ -140,6 +140,8 @@ def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessCon
             found.turn = lookup.find(change.content, command.turn)
             if found.turn and found.turn.set_aside:
                 found.switch = paths.for_switch(tx, chat, found.turn)
+        case commands.Rate():
+            found.turn = lookup.find(change.content, command.turn)
         case commands.Stop():
             if command.turn or not chat.current:
                 found.turn = lookup.find(change.content, command.turn or chat.latest_turn, with_content=True)

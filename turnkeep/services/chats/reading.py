@@ -17,7 +17,7 @@ from turnkeep.core.stream import ENDED, Event, retold, without_rejected
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
-from turnkeep.services.chats import pins
+from turnkeep.services.chats import pins, ratings
 from turnkeep.services.lists import marks
 from turnkeep.services.turns import lookup, paths, stream
 from turnkeep.store import paging, tables
@@ -39,6 +39,8 @@ _ABILITIES = {
     "unshare": access.UNSHARE,
     "rename": access.RENAME,
     "mark": access.MARK,
+    "rate": access.RATE,
+    "delete": access.DELETE,
 }
 
 _FIRST_KEPT = kept(turns, turns.c.depth).where(paths.IS_CHOSEN).order_by(turns.c.number).limit(1)
@@ -98,9 +100,9 @@ def state_for(caller: Caller, state: ChatState, waits: str) -> ChatState:
 
 
 def _turns_kept(tx: Tx, context: AccessContext) -> int:
-    """Turns expire in order. Only a fork has to count them, since erasing its source can leave a gap."""
+    """Turns expire in order. They are counted only where a deletion, or erasing a fork's source, can leave a gap."""
     chat, content = context.chat, content_of(tx, context)
-    if chat.forked_from:
+    if chat.forked_from or chat.deletions:
         return int(content.all(_COUNT_KEPT)[0].kept)
     first = content.one(_FIRST_KEPT)
     return chat.depth + 1 - int(first.depth) if first else 0
@@ -110,7 +112,7 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
     chat = context.chat
     can = [name for name, rule in _ABILITIES.items() if context.refusal(rule) is None]
     if chat.trigger:
-        can = [name for name in can if name in ("read", "stop")]
+        can = [name for name in can if name in ("read", "stop", "rate", "delete")]
     if "read" not in can and context.refusal(access.READ, "a reason") is None:
         can.append("read_with_reason")
     return ChatFacts(
@@ -170,6 +172,7 @@ def page(tx: Tx, reader: Reader, limit: int, cursor: str | None, through: int | 
         turns=lookup.results(content, newest.rows[::-1], context.caller),
         cursor=newest.cursor,
         pins=pins.of_chat(content, path if through else None),
+        ratings=ratings.of_turns(content, newest.rows, context.caller),
         reads=[] if context.refusal(access.SEE_READS) else _notices(tx, context, _NOTICES, None).rows,
     )
 

@@ -12,13 +12,13 @@ from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.privacy import Receipt
 from turnkeep.core.records import SubjectRow, as_json
-from turnkeep.core.refusals import NotFound, OnHold, no_such_chat, no_such_member
+from turnkeep.core.refusals import NotFound, OnHold, no_such_chat, no_such_member, no_such_turn
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit, members
-from turnkeep.services.access.context import is_held, load_access, lock_chat
+from turnkeep.services.access.context import content_of, is_held, load_access, lock_chat
 from turnkeep.services.files import uploads
-from turnkeep.services.privacy import holds, purging, subjects
-from turnkeep.services.turns import paths
+from turnkeep.services.privacy import holds, purging, subjects, turn_deletion
+from turnkeep.services.turns import lookup, paths
 from turnkeep.store import content, paging, tables
 from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
 from turnkeep.store.transaction import Row, Tx
@@ -58,6 +58,45 @@ def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
     if context.found is None or context.found.status == "erased":
         raise no_such_chat()
     return _erase(tx, context, "chat", chats.c.id == chat_id)
+
+
+def _deleter_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str) -> AccessContext:
+    load_access(tx, actor, chat_id).require_in_chat(access.DELETE)
+    holds.lock_tenant(tx, actor.tenant)
+    return load_access(tx, actor, chat_id).require_in_chat(access.DELETE)
+
+
+def delete_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
+    return _erase(tx, _deleter_with_tenant_lock(tx, actor, chat_id), "chat", chats.c.id == chat_id)
+
+
+def delete_turn(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> tuple[Receipt, list[str]]:
+    """Also returns the chats in which a turn was stopped."""
+    context, erasure_id = _deleter_with_tenant_lock(tx, actor, chat_id), str(uuid.uuid4())
+    if lookup.find(content_of(tx, context), turn_id) is None:
+        raise no_such_turn()
+    dropped = turn_deletion.drop(tx, chat_id, [turn_id])
+    if any(tx.scalar(select(is_held()).where(chats.c.id == each)) for each in dropped.turn_ids):
+        raise _on_hold(context)
+    return _record_dropped(tx, context, erasure_id, chat_id, dropped), dropped.interrupted
+
+
+def _record_dropped(
+    tx: Tx, context: AccessContext, erasure_id: str, chat_id: str, dropped: turn_deletion.Dropped
+) -> Receipt:
+    tx.run(update(chats).where(chats.c.id.in_(dropped.emptied)).values(erasure_id=erasure_id))
+    purging.tombstone(tx, chats.c.erasure_id == erasure_id)
+    own = dropped.turn_ids.get(chat_id, [])
+    copies = sum(map(len, dropped.turn_ids.values())) - len(own)
+    counts = as_json({"turns": len(own), "log_entries": dropped.log_entries, "copies_in_forks": copies})
+    tx.insert(erasures, id=erasure_id, tenant_id=context.tenant.id, scope="turn", requested_at=tx.now, counts=counts)
+    audit.record(tx, context, "erasure", id=erasure_id, scope="turn", turns=own)
+    return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])
+
+
+def _on_hold(context: AccessContext) -> OnHold:
+    remedy = "List the holds." if context.caller.is_at_least("admin") else "Ask an admin."
+    return OnHold(f"A legal hold covers something that this would erase, so nothing was. {remedy}")
 
 
 def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
@@ -104,7 +143,7 @@ def _erase(
     if holds.any_on(tx, context.tenant.id, subject.id if subject else "") or any(
         tx.one(select(chats.c.id).where(these, is_held()).limit(1)) for these in touched
     ):
-        raise OnHold("A legal hold covers something that this would erase, so nothing was. List the holds.")
+        raise _on_hold(context)
     counts = {}
     if scope != "owner":
         counts = {
@@ -142,6 +181,7 @@ def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retrie
         numbers, retries = (
             tx.scalars(select(turns.c.number).where(turns.c.chat_id == fork_id, which)) for which in (copied, retried)
         )
+        turn_deletion.restore_states(tx, fork_id, numbers)
         paths.close_gaps(tx, fork_id, numbers)
         for table in content.lasting("turn"):
             gone = numbers + (retries if tables.OF_CHATS[table].forked == "for_retry" else [])
@@ -206,7 +246,7 @@ def _receipt(row: Row) -> Receipt:
         id=row.id,
         scope=row.scope,
         erased_at=moment(row.requested_at),
-        erased=(*_ERASED, "name", "reasons") if row.scope == "subject" else _ERASED,
+        erased={"subject": (*_ERASED, "name", "reasons"), "turn": _ERASED[1:]}.get(row.scope, _ERASED),
         counts=msgspec.json.decode(row.counts),
         runs_gone_at=None if row.runs_gone_at is None else moment(row.runs_gone_at),
     )

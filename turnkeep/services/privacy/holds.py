@@ -20,10 +20,14 @@ from turnkeep.store.transaction import Row, Tx
 _LOCK_TENANT = select(tenants.c.id).where(tenants.c.name == bindparam("tenant")).with_for_update()
 
 
-def admin_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str = "") -> AccessContext:
+def lock_tenant(tx: Tx, name: str) -> None:
     """The lock makes a tenant's holds, erasures, rotations and batches of the sweep happen one at a time."""
+    tx.lock(_LOCK_TENANT, tenant=name)
+
+
+def admin_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str = "") -> AccessContext:
     load_access(tx, actor).require(access.ADMINISTER)
-    tx.lock(_LOCK_TENANT, tenant=actor.tenant)
+    lock_tenant(tx, actor.tenant)
     return load_access(tx, actor, chat_id)
 
 

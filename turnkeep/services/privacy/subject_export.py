@@ -21,6 +21,7 @@ from turnkeep.core.stream import text_of
 from turnkeep.core.views import Page, Pin, moment
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import load_access
+from turnkeep.services.chats import ratings
 from turnkeep.services.files import attached, uploads
 from turnkeep.services.files.blobs import StoredFile
 from turnkeep.services.privacy import holds
@@ -135,6 +136,8 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
         with suppress(Corrupt):
             return replace(_file_in(content, table, row).part, opaque=None)
         return None
+    if table is tables.ratings:
+        return ratings.shown(content, row, caller)
     if table is tables.log:
         return tool_log.entry(content.key, row, caller)
     if table is tables.journal:

@@ -96,6 +96,7 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO subjects_to_fold SELECT id FROM subjects")
     _add_files()
+    _add_ratings_and_deleting()
     _add_notices()
 
 
@@ -167,3 +168,17 @@ def _add_notices() -> None:
         sa.PrimaryKeyConstraint("id", name="dispatches_pk"),
     )
     op.create_index("dispatches_by_age", "dispatches", ["created_at", "id"])
+
+
+def _add_ratings_and_deleting() -> None:
+    op.add_column("tenants", sa.Column("deleters", TEXT, nullable=False, server_default="guests"))
+    op.add_column("chats", _count("deletions"))
+    op.create_table(
+        "ratings",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("chat_id", "rater_id", "tenant_id", "turn_id")),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("number", "turn_at", "at")),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("agent", "rating")),
+        sa.Column("comment", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("chat_id", "number", "rater_id", name="ratings_pk"),
+    )
+    op.create_index("ratings_by_time", "ratings", ["tenant_id", "at"])

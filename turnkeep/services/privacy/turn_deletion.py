@@ -1,0 +1,173 @@
+"""Deleting turns from a chat that stays, and from its forks. Their keys stay too, so the rows go here and now."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import bindparam, delete, select
+
+from turnkeep.core import deleting
+from turnkeep.core.deleting import States
+from turnkeep.core.memory import Memory
+from turnkeep.core.records import TurnRow, as_json
+from turnkeep.core.refusals import Corrupt
+from turnkeep.core.retention import Retention
+from turnkeep.core.transitions import Cancel, TurnsDeleted
+from turnkeep.services.chats import changing
+from turnkeep.services.chats.changing import ChatChange
+from turnkeep.services.privacy import retention
+from turnkeep.services.turns import history, lookup, paths
+from turnkeep.store import content, tables
+from turnkeep.store.content import ChatContent
+from turnkeep.store.rows import TURN_FACTS
+from turnkeep.store.tables import chats, turns
+from turnkeep.store.transaction import Tx
+
+_IN_CHAT = turns.c.chat_id == bindparam("chat")
+_TURNS = select(*TURN_FACTS.columns).where(_IN_CHAT).order_by(turns.c.number)
+_WITH_MEMORY = select(turns.c.number).where(_IN_CHAT, turns.c.memory.is_not(None))
+_COPIES = select(turns.c.chat_id).where(turns.c.origin == bindparam("origin"), turns.c.id == bindparam("turn"))
+
+
+class Dropped(Struct):
+    turn_ids: dict[str, list[str]] = {}
+    """By chat."""
+    log_entries: int = 0
+    emptied: list[str] = []
+    """The chats that have no turn left."""
+    interrupted: list[str] = []
+    """The chats in which a turn was stopped, whose workflows should look again."""
+
+
+class _AnyAge:
+    """One locked chat's turns as they stand now, with those past retention: a hold would bring them back."""
+
+    def __init__(self, tx: Tx, chat_id: str) -> None:
+        self._content = ChatContent(tx, chat_id, Retention())
+        self.turns = [TURN_FACTS.of(row) for row in tx.all(_TURNS, chat=chat_id)]
+        self.with_memory = set(tx.scalars(_WITH_MEMORY, chat=chat_id))
+        self._message = cache(self._message_of)
+
+    def opened(self, turn: TurnRow) -> TurnRow:
+        return lookup.find(self._content, turn.id, with_content=True) or turn
+
+    def _message_of(self, turn_id: str) -> object:
+        turn = lookup.find(self._content, turn_id, with_content=True)
+        return turn and (turn.message, turn.files)
+
+    def with_repeats(self, turn_ids: Collection[str]) -> list[TurnRow]:
+        return deleting.with_repeats(self.turns, turn_ids, lambda turn: self._message(turn.id))
+
+    def memory(self, number: int) -> Memory:
+        with suppress(Corrupt):
+            return history.memory_of(self._content, number if number in self.with_memory else None)
+        return Memory()
+
+    def _states_of(self, turn: TurnRow) -> States | None:
+        return self.memory(turn.number).states if turn.state == "done" or turn.number in self.with_memory else None
+
+    def states_to_restore(self, numbers: Collection[int]) -> dict[int, States]:
+        return deleting.states_to_restore(self.turns, set(numbers), self._states_of)
+
+
+def drop(tx: Tx, chat_id: str, turn_ids: Collection[str]) -> Dropped:
+    """Each chat is locked before its forks are looked for, so that none can be copying from it."""
+    dropped, waiting = Dropped(), {chat_id: set(turn_ids)}
+    while waiting:
+        chat_id, turn_ids = waiting.popitem()
+        change = changing.load(tx, chat_id)
+        if (
+            change
+            and change.chat.status in ("live", "reserved")
+            and (gone := _drop_from(tx, change, turn_ids, dropped))
+        ):
+            dropped.turn_ids.setdefault(chat_id, []).extend(turn.id for turn in gone)
+            for fork_id, copies in _copies_of(tx, chat_id, gone).items():
+                waiting.setdefault(fork_id, set()).update(copies)
+    return dropped
+
+
+def _copies_of(tx: Tx, chat_id: str, gone: Sequence[TurnRow]) -> dict[str, set[str]]:
+    """A turn that is a copy itself has the same origin as copies in other forks of its source, which stay."""
+    copies, descends = defaultdict(set), cache(partial(_descends_from, tx, chat_id))
+    for turn in gone:
+        for fork_id in filter(descends, tx.scalars(_COPIES, origin=turn.origin or chat_id, turn=turn.id)):
+            copies[fork_id].add(turn.id)
+    return copies
+
+
+def _descends_from(tx: Tx, source_id: str, fork_id: str) -> bool:
+    return source_id in _sources(tx, fork_id)
+
+
+def _sources(tx: Tx, chat_id: str) -> Iterator[str]:
+    while chat_id := tx.scalar(select(chats.c.forked_from).where(chats.c.id == chat_id)):
+        yield chat_id
+
+
+def _drop_from(tx: Tx, change: ChatChange, turn_ids: Collection[str], dropped: Dropped) -> list[TurnRow]:
+    chat_id, stored = change.chat.id, _AnyAge(tx, change.chat.id)
+    if not (gone := stored.with_repeats(turn_ids)):
+        return []
+    numbers = [turn.number for turn in gone]
+    if current := change.state.current:
+        stopped = {turn.id for turn in gone if turn.ended_at is None}
+        if current.number in stored.states_to_restore(numbers):  # its journal has the state too
+            stopped.add(current.id)
+        if stopped:
+            change.apply(Cancel(stopped))
+            change.commit()
+            dropped.interrupted.append(chat_id)
+    restore_states(tx, chat_id, numbers)
+    paths.close_gaps(tx, chat_id, numbers)
+    for table in content.lasting("turn", "log"):
+        count = tx.run(delete(table).where(table.c.chat_id == chat_id, table.c.number.in_(numbers)))
+        dropped.log_entries += count if table is tables.log else 0
+    for table in content.lasting("oldest_turn"):
+        tx.run(delete(table).where(table.c.chat_id == chat_id, table.c.through >= min(numbers)))
+    if change.chat.status == "live" and not _carry_on_without(tx, change, gone):
+        dropped.emptied.append(chat_id)
+    return gone
+
+
+def restore_states(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
+    """Call it before deleting turns, for the later ones that hold what those put into the state."""
+    stored = _AnyAge(tx, chat_id)
+    restored = stored.states_to_restore(numbers)
+    for turn in (each for each in stored.turns if each.number in restored and each.ended_at is not None):
+        if turn.number in stored.with_memory:
+            memory = as_json(replace(stored.memory(turn.number), states=restored[turn.number]))
+            sealed = content.seal(tx.key(chat_id), turns.c.memory, memory, number=turn.number)
+            tx.update(turns, {"memory": sealed}, chat_id=chat_id, number=turn.number)
+        if turn.state == "failed" or turn.retry_of:  # a retry would take the state from these steps
+            tx.delete(tables.journal, chat_id=chat_id, number=turn.number)
+
+
+def _carry_on_without(tx: Tx, change: ChatChange, gone: Sequence[TurnRow]) -> bool:
+    """Says whether the chat has a turn left."""
+    chat, left = change.chat, _AnyAge(tx, change.chat.id)
+    if not left.turns:
+        return False
+    switch = None
+    if not (chosen := [turn for turn in left.turns if not turn.set_aside]):
+        switch = paths.for_switch(tx, chat, left.turns[-1])
+        on_path = _TURNS.where(paths.is_on(switch.path))
+        chosen = [TURN_FACTS.of(row) for row in tx.all(on_path, chat=chat.id)]
+    kept = [turn for turn in chosen if change.state.retention.keeps(turn.created_at)] or chosen
+    opening = next((turn for turn in kept if turn.number > chat.fork_after), kept[0])
+    latest = next((turn for turn in reversed(chosen) if turn.state != "queued"), chosen[-1])
+    given = TurnsDeleted(
+        sent_at={turn.created_at for turn in gone},
+        head=chosen[-1],
+        opening=left.opened(opening),
+        latest=left.opened(latest),
+        last_turn_at=max(turn.created_at for turn in left.turns),
+        switch=switch,
+    )
+    change.apply(given)
+    change.commit()
+    retention.follow_up(tx, [chat.id])
+    return True
