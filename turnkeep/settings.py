@@ -3,7 +3,6 @@
 import codecs
 import json
 import os
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,8 +37,8 @@ class Settings:
     """Whether to make OpenTelemetry spans, and whether they hold what was said."""
     tracer_provider: TracerProvider | None = None
     """By default, the one that the process has set."""
-    clock: Callable[[], float] = time.time
-    """The store's time, in seconds since 1970."""
+    clock: Callable[[], float] | None = None
+    """For tests: the store's time, in seconds since 1970. By default it is the database's."""
 
     @classmethod
     def from_env(cls, **overrides: Any) -> "Settings":

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -30,7 +30,7 @@ from turnkeep.agents.run import TurnContext
 from turnkeep.agents.threads import ToolThreads
 from turnkeep.client.chats import Chats
 from turnkeep.codecs.activations import ignore_foreign_metadata
-from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.refusals import Misconfigured, TurnkeepError
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
 from turnkeep.ops import health
@@ -40,6 +40,7 @@ from turnkeep.ops.monitor import monitoring
 from turnkeep.settings import Settings
 from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.transport.dispatches import keep_dispatching
+from turnkeep.transport.recovery import watch_for_restores
 from turnkeep.transport.schedule import schedule_sweeps
 from turnkeep.transport.search_attributes import SearchAttributes
 from turnkeep.workflows.chat_list import ChatList
@@ -177,6 +178,7 @@ class App(SimplePlugin):
             asyncio.create_task(backend.lists.keep_publishing()),
             asyncio.create_task(schedule_sweeps(backend.temporal, settings)),
             asyncio.create_task(keep_dispatching(backend)),
+            asyncio.create_task(watch_for_restores(backend)),
             asyncio.create_task(offers.keep_announcing()),
             asyncio.create_task(attributes.keep_checking()),
             asyncio.create_task(capacity.keep_measuring()),
@@ -189,6 +191,8 @@ class App(SimplePlugin):
                 task.cancel()
             await asyncio.wait(background)
             await offers.leave()
+            with suppress(TurnkeepError):
+                await store.renew_stamp()
 
     def _report(self, turn: TurnContext, error: BaseException) -> None:
         if self.on_error:

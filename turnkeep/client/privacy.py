@@ -65,12 +65,15 @@ class Privacy:
     ) -> Held:
         """Stop retention and refuse erasure. Holding twice is the same as once."""
         target = _target(subject, chat, tenant)
-        return Held(ahead=await self._store.write(holds.place, self.actor, *target, limits.reason(reason)))
+        is_ahead = await self._store.write(holds.place, self.actor, *target, limits.reason(reason))
+        await self._backend.ledger.copy_soon()
+        return Held(ahead=is_ahead)
 
     async def release(
         self, *, subject: str | None = None, chat: str | None = None, tenant: bool = False, reason: str | None = None
     ) -> None:
         await self._store.write(holds.release, self.actor, *_target(subject, chat, tenant), limits.reason(reason))
+        await self._backend.ledger.copy_soon()
 
     async def holds(self, *, limit: int = 50, cursor: str | None = None) -> Page[Hold]:
         """Oldest first."""

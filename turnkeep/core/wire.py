@@ -21,6 +21,8 @@ RUN_SWEEP, FINISH_ERASURE = "sweep", "finish_erasure"
 DISPATCH, WORKFLOW_WATCH = "Dispatch", "WorkflowWatch"
 DISPATCH_PREFIX, WATCH_PREFIX = "turnkeep-dispatch-", "turnkeep-watch-"
 DELIVER, CHECK_WORKFLOW = "deliver", "check_workflow"
+LEDGER, LEDGER_PREFIX, ENTRIES_SIGNAL = "Ledger", "turnkeep-ledger-", "entries"
+LEDGER_QUEUE = "turnkeep-ledger-needs-no-worker"
 
 SEARCH_ATTRIBUTES = "TurnkeepTenant", "TurnkeepAgent", "TurnkeepState"
 

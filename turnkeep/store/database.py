@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, TypeVar
@@ -17,8 +17,10 @@ from turnkeep.codecs.root import LocalRootKey
 from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
-from turnkeep.store import payloads, schema, subject_folding
+from turnkeep.store import payloads, schema, stamps, subject_folding
+from turnkeep.store.clock import DatabaseClock
 from turnkeep.store.engine import make_engine, parse_url
+from turnkeep.store.guard import Guard
 from turnkeep.store.objects import Objects
 from turnkeep.store.pool import CONNECTIONS
 from turnkeep.store.sqlite import SqliteOnLoop
@@ -59,6 +61,11 @@ def _reaching_the_database() -> Iterator[None]:
         raise
 
 
+def _begin_using(tx: Tx) -> None:
+    if tx.create_key(SYSTEM_KEY, "system", None, None):
+        stamps.accept(tx)
+
+
 class Store:
     def __init__(self, settings: Settings) -> None:
         url, root = parse_url(settings.database_url), settings.root()
@@ -66,7 +73,12 @@ class Store:
         self.objects = Objects(settings.files_url, settings.timeout) if settings.files_url else None
         self.engine = make_engine(url, timeout=settings.timeout)
         self.wakeups = Wakeups(self.engine)
-        self._clock, self._loop = settings.clock, asyncio.get_running_loop()
+        self._database_clock = DatabaseClock()
+        self._clock, self._loop = settings.clock or self._database_clock, asyncio.get_running_loop()
+        self._guard = Guard(self._check_for_restore)
+        self._catch_ups: list[Callable[[], Awaitable[None]]] = []
+        self.recovery: str | None = None
+        """As of the last check: set while workflows may know of a later database than this one."""
         self._timeout = settings.timeout
         self._readers = ThreadPoolExecutor(CONNECTIONS, "turnkeep-store")
         is_sqlite = url.drivername == "sqlite"
@@ -85,6 +97,7 @@ class Store:
         self, work: Callable[Concatenate[Tx, Arguments], Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Run `work`, which changes nothing. Each of its statements sees what was committed before it."""
+        await self._unless_restored()
         with _reaching_the_database():
             if self._sqlite and work in ON_LOOP:
                 return self._sqlite.read(lambda tx: work(tx, *args, **kwargs))
@@ -98,6 +111,7 @@ class Store:
         def call(tx: Tx) -> Result:
             return work(tx, *args, **kwargs)
 
+        await self._unless_restored()
         with _reaching_the_database():
             if not self._sqlite:
                 is_optimistic = work in OPTIMISTIC and self._tx_class is not Tx  # SQLite has one writer at a time
@@ -146,12 +160,45 @@ class Store:
                     return await self._postgres.run(check_time, transact)
                 return await self._loop.run_in_executor(self._readers if mode == "read" else self._writers, in_thread)
             except DBAPIError as error:
+                if error.connection_invalidated:
+                    self._guard.doubt()  # the next connection may be to a server that was restored
                 is_conflict = _sqlstate(error) in _CONFLICTS
                 was_undone = is_conflict or (error.connection_invalidated and not committing)
                 if not (was_undone and (tries_left := tries_left - 1)):
                     raise
                 mode, committing = "write" if mode == "optimistic" else mode, False
+            await self._unless_restored()
         raise Misconfigured("This client is closed. Use it and its handles inside its `async with` block.")
+
+    @contextmanager
+    def guarded(self, catch_up: Callable[[], Awaitable[None]]) -> Iterator[None]:
+        """Inside the block, a database that may have been restored is not used until `catch_up` has accepted it."""
+        self._catch_ups.append(catch_up)
+        self._guard.doubt()
+        try:
+            yield
+        finally:
+            self._catch_ups.remove(catch_up)
+
+    async def _unless_restored(self) -> None:
+        if self._catch_ups:
+            await self._guard.passed()
+
+    async def _check_for_restore(self) -> None:
+        asked_at = time.monotonic()
+        reading = await self.read(stamps.read)
+        self._database_clock.correct(reading.now, asked_at)
+        if reading.may_be_restored and self.engine.dialect.name == "sqlite":  # or a writer is renewing the stamp
+            reading = await self.write(stamps.read)
+        if reading.may_be_restored:
+            self.keyring.forget()
+            await self._catch_ups[0]()
+            reading = await self.read(stamps.read)
+        self.recovery = reading.recovery
+
+    async def renew_stamp(self) -> None:
+        if self.engine.dialect.name == "sqlite":
+            await self.write(stamps.renew)
 
     async def key(self, key_id: str) -> Key:
         return self.keyring.cached(key_id) or await self.read(Tx.key, key_id)
@@ -166,7 +213,7 @@ class Store:
         """Raise `Misconfigured` unless the schema is current and the root key is this database's."""
         await self.read(schema.check)
         if not await self.read(Tx.key_record, SYSTEM_KEY):
-            await self.write(Tx.create_key, SYSTEM_KEY, "system", None, None)
+            await self.write(_begin_using)
         await self.key(SYSTEM_KEY)
         while await self.read(subject_folding.is_due):
             await self.write(subject_folding.fold_batch)
@@ -182,6 +229,7 @@ class Store:
             self._postgres = PostgresOnLoop(self.engine.url, self._timeout)
 
     async def close(self) -> None:
+        await self._guard.close()
         await self.wakeups.close()
         on_loop = self._sqlite or self._postgres
         self._sqlite, self._postgres, self._is_closed = None, None, True

@@ -471,6 +471,26 @@ erasures = _table(
     _required("counts"),
 )
 
+# See core/ledger.py.
+ledger = _table(
+    "ledger",
+    OUTLASTS_CHATS,
+    _key("id"),
+    _required("tenant_id"),
+    _required("at", int),
+    _required("kind"),
+    _required("scope"),
+    _required("targets"),
+    _optional("page", int),  # where Temporal has its copy:
+    _optional("run_id"),  # none while it lacks one
+    _index("ledger_by_tenant", "tenant_id", "at"),
+    _index("ledger_by_page", "page", "run_id"),
+    _index("ledger_uncopied", "at", where="run_id IS NULL"),
+)
+
+# See stamps.py.
+stamps = _table("stamps", OUTLASTS_CHATS, _key("name"), _required("value"))
+
 # Chats whose workflow or key the sweep has yet to see to.
 follow_ups = _table("follow_ups", OUTLASTS_CHATS, _key("chat_id"), _required("stamp"))
 

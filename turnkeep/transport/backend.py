@@ -10,6 +10,7 @@ from turnkeep.store.database import Store, open_store
 from turnkeep.tracing import Tracing
 from turnkeep.transport.connection import connect
 from turnkeep.transport.dispatcher import Dispatcher
+from turnkeep.transport.ledger import Ledger
 from turnkeep.transport.lists import ListFeed
 
 
@@ -18,6 +19,7 @@ class Backend:
         self.settings, self.store, self.temporal = settings, store, temporal
         self.tracing = Tracing(settings.tracing, settings.tracer_provider)
         self.dispatcher = Dispatcher(temporal, store, settings)
+        self.ledger = Ledger(temporal, store, settings.timeout)
         self.lists = ListFeed(temporal, store, settings)
 
 
@@ -27,4 +29,6 @@ async def open_backend(
 ) -> AsyncIterator[Backend]:
     """With `lazy`, what needs the database alone works while Temporal is down. A worker cannot have that."""
     async with open_store(settings) as store:
-        yield Backend(settings, store, await connect(settings, store, beside, lazy=lazy))
+        backend = Backend(settings, store, await connect(settings, store, beside, lazy=lazy))
+        with store.guarded(backend.ledger.catch_up):
+            yield backend

@@ -124,6 +124,10 @@ class Dispatcher:
         signal = {"start_signal": command.kind, "start_signal_args": [command]}
         await self._start_workflow(await self._start(command.chat, is_prepared=True) | signal)
 
+    async def nudge(self, chat_id: str) -> None:
+        """Have the workflow load the chat's open work, whenever a worker comes to it."""
+        await self._start_workflow(await self._start(chat_id, is_prepared=False) | {"start_signal": wire.WAKE})
+
     async def revive(self, chat_id: str) -> None:
         """Start the workflow if it was terminated. If it runs, or the chat is erased, this leaves no trace."""
         if not await self._store.read(cleanup.destroyed_among, [chat_id]):

@@ -32,6 +32,7 @@ class Eraser:
     async def begin(self) -> None:
         """Purge the rows here and now, and leave the runs to a workflow."""
         try:
+            await self._backend.ledger.copy_soon()
             await self._purge()
             await self._delete_files()
         finally:
@@ -73,6 +74,7 @@ class Eraser:
         while await self._delete_runs():
             await asyncio.sleep(pause)
             pause = min(1.5 * pause, _LONGEST_PAUSE)
+        await self._backend.ledger.copy()
         await self._store.write(erasure.note_finished, self._id)
 
     async def _delete_runs(self) -> bool:

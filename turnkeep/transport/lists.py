@@ -5,8 +5,10 @@ import logging
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryRejectedError
 from temporalio.common import Priority, QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
@@ -18,6 +20,7 @@ from turnkeep.services.lists import outbox
 from turnkeep.settings import Settings
 from turnkeep.store.database import Store
 from turnkeep.transport.connection import with_retries
+from turnkeep.transport.runs import Runs
 
 logger = logging.getLogger("turnkeep")
 
@@ -25,12 +28,15 @@ PUBLISH_SECONDS = 5
 """A list call publishes its own rows first, so this only bounds that work. Each batch costs a signal for each list."""
 _AT_ONCE = 8
 _TRIES = 5
+_ASK_AGAIN = timedelta(seconds=2)
+"""A recovery ends lists, and Temporal never answers a query that was waiting for one of those."""
 
 
 class ListFeed:
     def __init__(self, temporal: Client, store: Store, settings: Settings) -> None:
         self._temporal, self._store, self._settings = temporal, store, settings
         self._rebuilding: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._recovered: LRUCache[str, str] = LRUCache(100_000)
 
     async def _send(self, list_id: str, batch: RowBatch) -> None:
         await with_retries(
@@ -96,6 +102,9 @@ class ListFeed:
 
     async def page(self, list_id: str, query: Query) -> list[Place]:
         """A list that is new, or was lost, is built from the store first."""
+        if (recovery := self._store.recovery) and self._recovered.get(list_id) != recovery:  # ahead of the sweep
+            await Runs(self._temporal, self._settings.timeout).end(wire.list_workflow(list_id), "Restored.")
+            self._recovered[list_id] = recovery
         for _ in range(_TRIES):
             if found := await self._ask_whole(list_id, query):
                 return found.places
@@ -115,7 +124,11 @@ class ListFeed:
         handle = self._temporal.get_workflow_handle(wire.list_workflow(list_id))
         try:
             found: Found | None = await handle.query(
-                wire.PAGE_QUERY, query, result_type=Found, reject_condition=QueryRejectCondition.NOT_OPEN
+                wire.PAGE_QUERY,
+                query,
+                result_type=Found,
+                reject_condition=QueryRejectCondition.NOT_OPEN,
+                rpc_timeout=_ASK_AGAIN if self._store.recovery else None,
             )
         except WorkflowQueryRejectedError as rejected:
             if rejected.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:

@@ -19,6 +19,7 @@ from turnkeep.store.transaction import Tx
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import with_retries
 from turnkeep.transport.eraser import Eraser
+from turnkeep.transport.recovery import recover
 from turnkeep.transport.runs import Runs
 
 logger = logging.getLogger("turnkeep")
@@ -43,6 +44,8 @@ class Sweeper:
         """What needs the database alone comes first, so that it is done while Temporal is down too."""
         for tenant_id in await self._store.read(retention.tenants_to_sweep):
             await self._try(self._apply_periods(tenant_id))
+        await self._try(self._backend.ledger.mend())
+        await self._try(recover(self._backend))
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
         await self._each(cleanup.running, self._revive)

@@ -162,7 +162,10 @@ class Conversation:
             )
         except ActivityError as error:
             after = self._after_failure(work, error.cause)
-        self._learn(self._chat if after and 0 < after.version < self._chat.version else after or Snapshot())
+        is_older = after is not None and 0 < after.version < self._chat.version
+        if is_older and self._chat.work == work and workflow.patched("reload-after-restore"):
+            self.on_signal(wire.WAKE, ())  # the database went back to before this work, which would start for ever
+        self._learn(self._chat if is_older else after or Snapshot())
         del self._running[work]
 
     def _after_failure(self, work: Work, cause: BaseException | None) -> Snapshot:

@@ -173,11 +173,10 @@ def discard(tx: Tx, file_ids: Sequence[str]) -> None:
     tx.run(delete(uploads).where(uploads.c.id.in_(file_ids)))
 
 
-def erase_of_person(tx: Tx, context: AccessContext, name: str, present_id: str | None, *, former: bool) -> None:
+def erase_of_people(tx: Tx, context: AccessContext, member_ids: Sequence[str]) -> None:
     """Those that were never sent. The others go with their chats."""
-    is_present = uploads.c.uploader_id == (present_id or "")
-    unsent = uploads.c.key_id == context.tenant.records_key_id, uploads.c.owner == name
-    tx.run(delete(uploads).where(*unsent, ~is_present if former or not present_id else is_present))
+    unsent = uploads.c.key_id == context.tenant.records_key_id
+    tx.run(delete(uploads).where(unsent, uploads.c.uploader_id.in_(member_ids)))
 
 
 def _is_stale(tx: Tx) -> ColumnElement[bool]:

@@ -1,23 +1,27 @@
-"""Erasing a data subject, a chat, or all that a person owns. One transaction destroys the keys; the rows follow."""
+"""Erasing a data subject, a chat, or all that a person owns. One transaction destroys the keys; the rows follow.
 
-import uuid
-from collections.abc import Sequence
-from typing import Any
+Each erasure is an entry of the ledger. A scope has a function that checks the request and records the entry, and one in
+`_SCOPES` that erases what an entry names. After a restore, the second is run by itself.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, func, select, union, update
 
 from turnkeep.core import access
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
+from turnkeep.core.ledger import Entry
 from turnkeep.core.privacy import Receipt
-from turnkeep.core.records import SubjectRow, as_json
-from turnkeep.core.refusals import NotFound, OnHold, no_such_chat, no_such_member, no_such_turn
+from turnkeep.core.records import as_json
+from turnkeep.core.refusals import Misconfigured, NotFound, OnHold, no_such_chat, no_such_member, no_such_turn
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import content_of, is_held, load_access, lock_chat
 from turnkeep.services.files import uploads
-from turnkeep.services.privacy import holds, purging, subjects, turn_deletion
+from turnkeep.services.privacy import holds, ledger, purging, subjects, turn_deletion
 from turnkeep.services.turns import lookup, paths
 from turnkeep.store import content, paging, tables
 from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
@@ -38,17 +42,33 @@ _ERASED = (
 )
 
 
+class _Erasure(NamedTuple):
+    context: AccessContext
+    entry: Entry
+    is_repeat: bool = False
+    """It was made before a restore. No hold stood against it then, so none does now."""
+
+
+def _begin(tx: Tx, context: AccessContext, scope: str, *targets: str) -> _Erasure:
+    return _Erasure(context, ledger.record(tx, context.tenant.id, "erasure", scope, targets))
+
+
 def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
     context = holds.admin_with_tenant_lock(tx, actor)
-    subject = holds.subject_named(tx, context, name)
-    subject = subjects.lock(tx, subject.id)
-    receipt = _erase(tx, context, "subject", chats.c.subject_id == subject.id, subject)
-    retiring = rotations.c.holder_id == subject.id
-    own = [subject.key_id, *tx.scalars(select(rotations.c.old_key_id).where(retiring))]
-    records = select(tables.keys.c.id).where(tables.keys.c.parent_id.in_(own))  # several, if subjects were merged
-    purging.destroy_keys(tx, [*own, subject.records_key_id, *tx.scalars(records)])
-    tx.run(delete(rotations).where(retiring))
-    tx.run(delete(tables.subjects).where(tables.subjects.c.id == subject.id))
+    return _erase_subject(tx, _begin(tx, context, "subject", holds.subject_named(tx, context, name).id))
+
+
+def _erase_subject(tx: Tx, erasure: _Erasure) -> Receipt:
+    [subject_id] = erasure.entry.targets
+    subject = subjects.get(tx, subject_id) and subjects.lock(tx, subject_id)
+    receipt = _erase(tx, erasure, chats.c.subject_id == subject_id)
+    if subject:  # a backup may be older than it
+        retiring = rotations.c.holder_id == subject.id
+        own = [subject.key_id, *tx.scalars(select(rotations.c.old_key_id).where(retiring))]
+        records = select(tables.keys.c.id).where(tables.keys.c.parent_id.in_(own))  # several, if subjects were merged
+        purging.destroy_keys(tx, [*own, subject.records_key_id, *tx.scalars(records)])
+        tx.run(delete(rotations).where(retiring))
+        tx.run(delete(tables.subjects).where(tables.subjects.c.id == subject.id))
     return receipt
 
 
@@ -57,7 +77,13 @@ def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
     context = holds.admin_with_tenant_lock(tx, actor, chat_id)
     if context.found is None or context.found.status == "erased":
         raise no_such_chat()
-    return _erase(tx, context, "chat", chats.c.id == chat_id)
+    return _erase_chat(tx, _begin(tx, context, "chat", chat_id))
+
+
+def _erase_chat(tx: Tx, erasure: _Erasure) -> Receipt:
+    [chat_id] = erasure.entry.targets
+    context = load_access(tx, erasure.context.actor, chat_id)  # the audit record names the chat
+    return _erase(tx, erasure._replace(context=context), chats.c.id == chat_id)
 
 
 def _deleter_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str) -> AccessContext:
@@ -67,29 +93,38 @@ def _deleter_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str) -> AccessConte
 
 
 def delete_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
-    return _erase(tx, _deleter_with_tenant_lock(tx, actor, chat_id), "chat", chats.c.id == chat_id)
+    return _erase_chat(tx, _begin(tx, _deleter_with_tenant_lock(tx, actor, chat_id), "chat", chat_id))
 
 
 def delete_turn(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> tuple[Receipt, list[str]]:
     """Also returns the chats in which a turn was stopped."""
-    context, erasure_id = _deleter_with_tenant_lock(tx, actor, chat_id), str(uuid.uuid4())
+    context = _deleter_with_tenant_lock(tx, actor, chat_id)
     if lookup.find(content_of(tx, context), turn_id) is None:
         raise no_such_turn()
     dropped = turn_deletion.drop(tx, chat_id, [turn_id])
     if any(tx.scalar(select(is_held()).where(chats.c.id == each)) for each in dropped.turn_ids):
         raise _on_hold(context)
-    return _record_dropped(tx, context, erasure_id, chat_id, dropped), dropped.interrupted
+    # With its repeats: a backup may have the turn that this one retried or regenerated, and not this one.
+    erasure = _begin(tx, context, "turn", chat_id, *dropped.turn_ids[chat_id])
+    return _record_dropped(tx, erasure, dropped), dropped.interrupted
 
 
-def _record_dropped(
-    tx: Tx, context: AccessContext, erasure_id: str, chat_id: str, dropped: turn_deletion.Dropped
-) -> Receipt:
+def _erase_turns(tx: Tx, erasure: _Erasure) -> Receipt:
+    chat_id, *turn_ids = erasure.entry.targets
+    context = load_access(tx, erasure.context.actor, chat_id)
+    return _record_dropped(tx, erasure._replace(context=context), turn_deletion.drop(tx, chat_id, turn_ids))
+
+
+def _record_dropped(tx: Tx, erasure: _Erasure, dropped: turn_deletion.Dropped) -> Receipt:
+    context, erasure_id, chat_id = erasure.context, erasure.entry.id, erasure.entry.targets[0]
     tx.run(update(chats).where(chats.c.id.in_(dropped.emptied)).values(erasure_id=erasure_id))
     purging.tombstone(tx, chats.c.erasure_id == erasure_id)
     own = dropped.turn_ids.get(chat_id, [])
     copies = sum(map(len, dropped.turn_ids.values())) - len(own)
     counts = as_json({"turns": len(own), "log_entries": dropped.log_entries, "copies_in_forks": copies})
-    tx.insert(erasures, id=erasure_id, tenant_id=context.tenant.id, scope="turn", requested_at=tx.now, counts=counts)
+    tx.insert(
+        erasures, id=erasure_id, tenant_id=context.tenant.id, scope="turn", requested_at=erasure.entry.at, counts=counts
+    )
     audit.record(tx, context, "erasure", id=erasure_id, scope="turn", turns=own)
     return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])
 
@@ -103,16 +138,47 @@ def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
     """Whoever has the name now. If nobody has, or with `former`, those who had it and were removed."""
     context = holds.admin_with_tenant_lock(tx, actor)
     present = members.find(tx, context.tenant, "person", name)
-    whose: ColumnElement[bool]
     if present and not former:
-        whose = (chats.c.owner_id == present.id) | chats.c.owner_id.is_(None)  # a reservation has only the name
-    elif _was_removed(tx, context, name):
-        whose = chats.c.owner_id != present.id if present else chats.c.owner == name
-    else:
+        return _erase_owner(tx, _begin(tx, context, "owner", present.id), name)
+    if not _was_removed(tx, context, name):
         raise no_such_member("removed person" if former else "person", name)
-    receipt = _erase(tx, context, "owner", (chats.c.owner == name) & whose, owner=name)
-    uploads.erase_of_person(tx, context, name, present.id if present else None, former=former)
+    had_the_name = union(
+        select(chats.c.owner_id).filter_by(tenant_id=context.tenant.id, owner=name),
+        select(tables.uploads.c.uploader_id).filter_by(tenant_id=context.tenant.id, owner=name),
+    )
+    removed = sorted(set(tx.scalars(had_the_name)) - {None, present.id if present else None})
+    return _erase_owner(tx, _begin(tx, context, "owner", *removed), name, with_reservations=present is None)
+
+
+def _erase_owner(tx: Tx, erasure: _Erasure, name: str | None = None, *, with_reservations: bool = True) -> Receipt:
+    """The ledger has no name, so a repeat takes it from the member, if the backup has them."""
+    owner_ids, keys = erasure.entry.targets, tables.keys
+    name = name or tx.scalar(select(tables.members.c.name).where(tables.members.c.id.in_(owner_ids)))
+    whose: ColumnElement[bool] = chats.c.owner_id.in_(owner_ids)
+    if name:  # a reservation has only the name
+        whose = (chats.c.owner == name) & ((whose | chats.c.owner_id.is_(None)) if with_reservations else whose)
+    if erasure.is_repeat:  # the person may have begun other chats since
+        whose &= exists().where(keys.c.id == chats.c.id, keys.c.created_at <= erasure.entry.at).correlate(chats)
+    receipt = _erase(tx, erasure, whose, **({"owner": name} if name else {}))
+    uploads.erase_of_people(tx, erasure.context, owner_ids)
     return receipt
+
+
+_SCOPES: dict[str, Callable[[Tx, _Erasure], Receipt]] = {
+    "subject": _erase_subject,
+    "chat": _erase_chat,
+    "owner": _erase_owner,
+    "turn": _erase_turns,
+}
+
+
+def erase_again(tx: Tx, context: AccessContext, entry: Entry) -> None:
+    """In a restored database, which may lack some or all of what the entry names."""
+    if entry.scope not in _SCOPES:
+        raise Misconfigured(
+            "The database was restored to before an erasure that a newer turnkeep made. Upgrade this one."
+        )
+    _SCOPES[entry.scope](tx, _Erasure(context, entry, is_repeat=True))
 
 
 def _was_removed(tx: Tx, context: AccessContext, name: str) -> bool:
@@ -123,15 +189,8 @@ def _was_removed(tx: Tx, context: AccessContext, name: str) -> bool:
     return any((each["kind"], each["name"]) == ("person", name) for each in removed)
 
 
-def _erase(
-    tx: Tx,
-    context: AccessContext,
-    scope: str,
-    which: ColumnElement[bool],
-    subject: SubjectRow | None = None,
-    **named: str,
-) -> Receipt:
-    erasure_id = str(uuid.uuid4())
+def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) -> Receipt:
+    context, erasure_id, scope = erasure.context, erasure.entry.id, erasure.entry.scope
     # Marking them locks them, and fixes which they are for the statements that follow.
     wanted = chats.c.tenant_id == context.tenant.id, chats.c.status != "erased", which
     tx.run(update(chats).where(*wanted).values(erasure_id=erasure_id))
@@ -140,8 +199,9 @@ def _erase(
     copied = turns.c.origin.in_(doomed_ids) & turns.c.chat_id.not_in(doomed_ids)
     forks = _lock_forks(tx, copied)
     touched = doomed, chats.c.id.in_(select(turns.c.chat_id).where(copied))
-    if holds.any_on(tx, context.tenant.id, subject.id if subject else "") or any(
-        tx.one(select(chats.c.id).where(these, is_held()).limit(1)) for these in touched
+    if not erasure.is_repeat and (
+        holds.any_on(tx, context.tenant.id, *erasure.entry.targets)
+        or any(tx.one(select(chats.c.id).where(these, is_held()).limit(1)) for these in touched)
     ):
         raise _on_hold(context)
     counts = {}
@@ -155,7 +215,12 @@ def _erase(
     _use_up_reserved_turn_ids(tx, context, doomed)
     purging.tombstone(tx, doomed)
     tx.insert(
-        erasures, id=erasure_id, tenant_id=context.tenant.id, scope=scope, requested_at=tx.now, counts=as_json(counts)
+        erasures,
+        id=erasure_id,
+        tenant_id=context.tenant.id,
+        scope=scope,
+        requested_at=erasure.entry.at,
+        counts=as_json(counts),
     )
     audit.record(tx, context, "erasure", id=erasure_id, scope=scope, **named)
     return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])

@@ -6,13 +6,14 @@ from turnkeep.codecs.envelope import key_id_of
 from turnkeep.core import access
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
+from turnkeep.core.ledger import Entry
 from turnkeep.core.privacy import Hold
 from turnkeep.core.records import AuditEvent, SubjectRow
 from turnkeep.core.refusals import NotFound, no_such_chat
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit
-from turnkeep.services.access.context import load_access
-from turnkeep.services.privacy import subjects
+from turnkeep.services.access.context import load_access, load_chat
+from turnkeep.services.privacy import ledger, subjects
 from turnkeep.store import content, paging
 from turnkeep.store.tables import chats, holds, tenants
 from turnkeep.store.transaction import Row, Tx
@@ -65,6 +66,7 @@ def place(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: s
     if tx.insert_new(
         holds, target_id=target_id, tenant_id=context.tenant.id, scope=scope, created_at=tx.now, subject=sealed
     ):
+        ledger.record(tx, context.tenant.id, "hold", scope, [target_id])
         _audit(tx, context, "hold.placed", scope, target_id, reason)
     return scope == "subject" and not tx.one(select(chats.c.id).where(chats.c.subject_id == target_id).limit(1))
 
@@ -74,7 +76,32 @@ def release(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason:
     scope, target_id = ("subject", subject_named(tx, context, name).id) if name else _chat_or_tenant(context, chat_id)
     if not tx.run(delete(holds).where(holds.c.target_id == target_id)):
         raise NotFound(f"There is no hold on this {scope} itself. List the holds.")
+    ledger.record(tx, context.tenant.id, "release", scope, [target_id])
     _audit(tx, context, "hold.released", scope, target_id, reason)
+
+
+def apply_again(tx: Tx, context: AccessContext, entry: Entry, subject_tag: bytes | None) -> None:
+    """A hold or a release that a restore undid. Its reason is lost, and so is a name that no chat has."""
+    [target_id], sealed = entry.targets, None
+    if entry.kind == "release":
+        if tx.run(delete(holds).where(holds.c.target_id == target_id)):
+            _audit(tx, context, "hold.released", entry.scope, target_id, None)
+        return
+    if entry.scope == "chat" and not load_chat(tx, target_id):
+        return
+    if entry.scope == "subject":
+        subject = subjects.get(tx, target_id)
+        if subject is None and subject_tag:
+            subject = subjects.tagged(tx, context.tenant, subject_tag, target_id)
+        if subject is None:
+            return
+        target_id = subject.id
+        about = load_chat(tx, tx.scalar(select(chats.c.id).filter_by(subject_id=target_id).limit(1)) or "")
+        if name := about and subjects.name_of(tx, about.chat):
+            sealed = content.seal(tx.key(subject.records_key_id), holds.c.subject, name)
+    facts = {"target_id": target_id, "tenant_id": entry.tenant_id, "scope": entry.scope, "created_at": entry.at}
+    if tx.insert_new(holds, **facts, subject=sealed):
+        _audit(tx, context, "hold.placed", entry.scope, target_id, None)
 
 
 def _audit(tx: Tx, context: AccessContext, event: AuditEvent, scope: str, target_id: str, reason: str | None) -> None:

@@ -43,9 +43,13 @@ def lock(tx: Tx, subject_id: str) -> SubjectRow:
 
 
 def find_or_create(tx: Tx, tenant: TenantRow, name: str) -> SubjectRow:
-    tag = _tag(tx, tenant, name)
+    return tagged(tx, tenant, _tag(tx, tenant, name), str(uuid.uuid4()))
+
+
+def tagged(tx: Tx, tenant: TenantRow, tag: bytes, new_id: str) -> SubjectRow:
+    """The subject with this tag, made now if there is none."""
     while not (row := tx.one(_BY_TAG_SHARED, tenant=tenant.id, tag=tag)):
-        subject = SubjectRow(str(uuid.uuid4()), tenant.id, tag, str(uuid.uuid4()), str(uuid.uuid4()))
+        subject = SubjectRow(new_id, tenant.id, tag, str(uuid.uuid4()), str(uuid.uuid4()))
         if tx.insert_new(subjects, subject):
             tx.create_key(subject.key_id, "subject", tenant.id, None)
             tx.create_key(subject.records_key_id, "records", tenant.id, subject.key_id)

@@ -58,6 +58,7 @@ def _add_workers_and_limits() -> None:
 
 
 def upgrade() -> None:
+    _add_ledger()
     _add_workers_and_limits()
     # SQLite copies the table, so that the new facts come before its large columns.
     is_sqlite = op.get_bind().dialect.name == "sqlite"
@@ -182,3 +183,25 @@ def _add_ratings_and_deleting() -> None:
         sa.PrimaryKeyConstraint("chat_id", "number", "rater_id", name="ratings_pk"),
     )
     op.create_index("ratings_by_time", "ratings", ["tenant_id", "at"])
+
+
+def _add_ledger() -> None:
+    op.create_table(
+        "ledger",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("id", "tenant_id")),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("kind", "scope", "targets")),
+        sa.Column("page", sa.BigInteger()),
+        sa.Column("run_id", TEXT),
+        sa.PrimaryKeyConstraint("id", name="ledger_pk"),
+    )
+    op.create_index("ledger_by_tenant", "ledger", ["tenant_id", "at"])
+    op.create_index("ledger_by_page", "ledger", ["page", "run_id"])
+    uncopied = sa.text("run_id IS NULL")
+    op.create_index("ledger_uncopied", "ledger", ["at"], sqlite_where=uncopied, postgresql_where=uncopied)
+    op.create_table(
+        "stamps",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("name", "value")),
+        sa.PrimaryKeyConstraint("name", name="stamps_pk"),
+    )
+    op.execute("INSERT INTO stamps VALUES ('anchor', '')")

@@ -1,0 +1,20 @@
+"""The ledger: each erasure, hold and release, as facts. The database and Temporal both keep it.
+
+Entries are stored data: add fields only, with defaults.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Entry(Struct, frozen=True):
+    id: str
+    """An erasure's is that of its receipt."""
+    tenant_id: str
+    at: int
+    """Orders a tenant's entries."""
+    kind: Literal["erasure", "hold", "release"]
+    scope: str
+    targets: tuple[str, ...]
+    """IDs, never names. The scope says of what."""
