@@ -40,23 +40,39 @@ def outcome_topic(chat_id: str) -> str:
     return f"outcome:{chat_id}"
 
 
+def list_topic(list_id: str) -> str:
+    return f"list:{list_id}"
+
+
+def requests_topic(tenant_id: str) -> str:
+    return f"requests:{tenant_id}"
+
+
 class Watch:
     def __init__(self) -> None:
         self._woken = asyncio.Event()
+        self._topics: set[str] = set()
         self.slowdown = 1.0
         """How many times more rarely than usual it looks without a wake-up."""
 
-    def wake(self) -> None:
+    def wake(self, *topics: str) -> None:
+        self._topics.update(topics)
         self._woken.set()
 
     async def changed(self) -> None:
         """Return at the first wake-up since the last call, or when it is time to look anyway."""
-        timer = asyncio.get_running_loop().call_later(RECHECK_SECONDS * self.slowdown, self.wake)
+        await self.woken(RECHECK_SECONDS * self.slowdown)
+
+    async def woken(self, seconds: float) -> set[str]:
+        """The topics of the wake-ups since the last call. It waits this long for the first."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.wake)
         try:
             await self._woken.wait()
         finally:
             timer.cancel()
         self._woken.clear()
+        topics, self._topics = self._topics, set()
+        return topics
 
 
 class Wakeups:
@@ -92,7 +108,7 @@ class Wakeups:
     def wake(self, topics: Iterable[str]) -> None:
         for topic in topics:
             for watch in self._watches.get(topic, ()):
-                watch.wake()
+                watch.wake(topic)
 
     def announce(self, tx: Tx) -> None:
         """Tell other processes, once this transaction commits."""

@@ -1,12 +1,13 @@
-"""A turn's events as server-sent events."""
+"""A turn's events, or other news, as server-sent events."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 
 import msgspec
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from msgspec import Struct
 from starlette.exceptions import HTTPException
 
 from turnkeep.core.refusals import TurnkeepError
@@ -32,25 +33,25 @@ EVENTS = {
 }
 
 
-def event_stream(request: Request, events: AsyncGenerator[Event]) -> StreamingResponse:
+def event_stream(request: Request, events: AsyncGenerator[Struct], recheck: float = RECHECK_SECONDS) -> Response:
     unbuffered = {"X-Accel-Buffering": "no"}
-    return StreamingResponse(_frames(request, events), media_type="text/event-stream", headers=unbuffered)
+    return StreamingResponse(_frames(request, events, recheck), media_type="text/event-stream", headers=unbuffered)
 
 
-async def _frames(request: Request, events: AsyncGenerator[Event]) -> AsyncIterator[bytes]:
-    queue: asyncio.Queue[Event | Exception] = asyncio.Queue(64)
+async def _frames(request: Request, events: AsyncGenerator[Struct], recheck: float) -> AsyncIterator[bytes]:
+    queue: asyncio.Queue[Struct | Exception] = asyncio.Queue(64)
     reader = asyncio.create_task(_read_into(queue, events))
     checked = written = time.monotonic()
     try:
         while not is_stopping(request.scope):  # the reader resumes on another server
             event = await _next(queue)
-            if (now := time.monotonic()) - checked >= RECHECK_SECONDS:
+            if (now := time.monotonic()) - checked >= recheck:
                 await caller(request)
                 checked = now
             if event or now - written >= KEEP_ALIVE_SECONDS:
-                yield b"id: %d\ndata: %s\n\n" % (event.offset, msgspec.json.encode(event)) if event else b":\n\n"
+                yield _frame(event) if event else b":\n\n"
                 written = now
-            if event and event.type == "end":
+            if isinstance(event, Event) and event.type == "end":
                 return
     except (TurnkeepError, HTTPException) as error:
         yield b"event: problem\ndata: %s\n\n" % bytes((await as_problem(request, error)).body)
@@ -58,7 +59,12 @@ async def _frames(request: Request, events: AsyncGenerator[Event]) -> AsyncItera
         reader.cancel()
 
 
-async def _read_into(queue: asyncio.Queue[Event | Exception], events: AsyncGenerator[Event]) -> None:
+def _frame(event: Struct) -> bytes:
+    resume_at = b"id: %d\n" % event.offset if isinstance(event, Event) else b""
+    return b"%sdata: %s\n\n" % (resume_at, msgspec.json.encode(event))
+
+
+async def _read_into(queue: asyncio.Queue[Struct | Exception], events: AsyncGenerator[Struct]) -> None:
     """In a task of its own, so that a quiet stream can be interrupted for the checks without being ended."""
     try:
         async for event in events:
@@ -69,7 +75,7 @@ async def _read_into(queue: asyncio.Queue[Event | Exception], events: AsyncGener
         await events.aclose()
 
 
-async def _next(queue: asyncio.Queue[Event | Exception]) -> Event | None:
+async def _next(queue: asyncio.Queue[Struct | Exception]) -> Struct | None:
     try:
         async with asyncio.timeout(RECHECK_SECONDS):
             item = await queue.get()

@@ -25,12 +25,13 @@ from turnkeep.store.paging import Query
 from turnkeep.store.rows import TURN, TURN_FACTS
 from turnkeep.store.tables import chats, turns
 from turnkeep.store.transaction import Row, Tx, prefixed
-from turnkeep.store.wakeups import state_topic
+from turnkeep.store.wakeups import list_topic, requests_topic, state_topic
 
 _TABLE_OF: dict[type, Table] = {TurnRow: turns, RequestRow: tables.requests, PinRow: tables.pins}
 _DELETED = {"turn": turns, "pin": tables.pins, "journal": tables.journal}
 _SEEN_BY_NO_READER = {"epoch", "attempts"}
 _SHOWN_IN_LISTS = {"activity_at", "agent"}
+_SHOWN_IN_ROWS = {*_SHOWN_IN_LISTS, "state", "title", "preview"}
 _QUEUE = (
     select(*TURN_FACTS.columns)
     .where(turns.c.chat_id == bindparam("chat"), turns.c.number > bindparam("after"), turns.c.state == "queued")
@@ -180,6 +181,7 @@ class ChatChange:
                     tx.delete(tables.shares, chat_id=chat.id, grantee_id=grantee_id)
             case transitions.SetMark(list_id, mark):
                 marks.put(tx, list_id, chat, mark)
+                tx.topics.add(list_topic(list_id))
             case transitions.SetRating():
                 ratings.put(self.content, write)
             case transitions.Spend(cost):
@@ -210,4 +212,8 @@ def save(tx: Tx, loaded: ChatRow, chat: ChatRow, *, has_other_writes: bool = Fal
         outbox.add(tx, chat)
     if changes.keys() - _SEEN_BY_NO_READER or has_other_writes:
         tx.topics.add(state_topic(chat.id))
+    if changes.keys() & _SHOWN_IN_ROWS and chat.owner_id:
+        tx.topics.add(list_topic(chat.owner_id))
+    if loaded.waits or chat.waits:
+        tx.topics.add(requests_topic(chat.tenant_id))
     return chat

@@ -8,6 +8,7 @@ from turnkeep.core.listing import Change, Shelf
 from turnkeep.core.records import ChatRow
 from turnkeep.store.tables import chats, list_rows
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
+from turnkeep.store.wakeups import list_topic
 
 BATCH_ROWS = 400
 
@@ -84,3 +85,4 @@ def acknowledge(tx: Tx, list_id: str, changes: Sequence[Change]) -> None:
         heard.append(({"list": list_id, "chat": chat_id, "version": version}, change.shelf))
     tx.defer_each(_FORGET, [row for row, shelf in heard if shelf is None])
     tx.defer_each(_CLEAR, [row for row, _ in heard])
+    tx.topics.add(list_topic(list_id))
