@@ -8,7 +8,7 @@ COMPILE := $(BIN)/uv pip compile --python-version 3.11 --quiet --no-header --no-
 TESTS ?= tests/agents tests/bad_input/test_messages.py tests/formats/test_format_1.py tests/test_secrecy.py
 NEIGHBOURS := pydantic-ai 'pydantic-ai-slim[google,anthropic,bedrock]' litellm langchain-openai logfire
 
-.PHONY: bench chaos soak demo test lowest newest neighbours lint format constraints
+.PHONY: bench chaos soak upgrade demo test lowest newest neighbours lint format constraints
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
@@ -36,6 +36,9 @@ bench: $(VENV)/.for-bench
 
 soak: $(VENV)/.for-tests
 	$(BIN)/python -m soak $(CASES) --scale $(or $(SCALE),1)
+
+upgrade: $(VENV)/.for-tests
+	$(BIN)/python -m soak.upgrade
 
 chaos: $(VENV)/.for-tests
 	$(BIN)/python -m chaos --seed $(or $(SEED),1)
