@@ -1,17 +1,19 @@
 """What was stored in format 1 still opens, goes on and replays."""
 
 import pytest
+from pydantic_ai import RunContext
 from sqlalchemy import select
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from tests.fake_provider import FakeProvider
+from tests.agents.sdks import Sdk
+from tests.fake_provider import FakeProvider, Reply
 from tests.formats import recorded
 from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, connected, load, restore
 from tests.system import answer, running, unique
-from turnkeep import NotFound, Settings
+from turnkeep import File, NotFound, Settings
 from turnkeep.codecs.converter import data_converter
 from turnkeep.codecs.payloads import JSON, SealingCodec
 from turnkeep.core import wire
@@ -20,7 +22,7 @@ from turnkeep.store import tables
 from turnkeep.store.database import open_store
 from turnkeep.store.schema import migrate
 from turnkeep.transport.runs import Runs
-from turnkeep.worker import WORKFLOWS
+from turnkeep.worker import WORKFLOWS, App
 from turnkeep.workflows import chat_list
 
 
@@ -77,6 +79,22 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
             done = await (await kim.turn(request.turn_id)).result()
             assert done.answer == "Next.\n\nNext.\n\ncharged and refunded"
             assert (ran, len(provider.requests)) == (["refund"], 1)  # the rest came from the journal
+
+
+async def test_its_chats_go_on_with_files_and_state(settings):
+    def note(context: RunContext[list]) -> str:
+        context.deps.append("note")
+        return f"{len(context.deps)} notes"
+
+    facts, app = load("facts.json"), App()
+    async with FakeProvider(*[Reply(calls=[("note", {})]), "Noted."] * 2) as provider:
+        app.add(Sdk(SDKS[0], provider.url).agent(note, name="notes"), state=list, continue_from=[*SDKS, "brief"])
+        async with running(settings, app) as system:
+            chat = system.chats.tenant(facts["tenant"]).as_person("kim").chat(facts["chat"])
+            first = await (await chat.send("Note this", agent="notes", files=[File(b"Oolong", "text/plain")])).result()
+            assert (await chat.file(first.message_parts[1].id)).data == b"Oolong"
+            assert await answer(chat.send("And this")) == "Noted."
+        assert provider.requests[-1].said("tool")[-1] == "2 notes" and "Oolong" in str(provider.requests[-1].messages)
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
