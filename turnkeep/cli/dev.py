@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnkeep.cli.command import command
-from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, dev_server, has_http_extra, ui_arguments
+from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, CorsOrigins, dev_server, has_http_extra, ui_arguments
+from turnkeep.cli.dev_reload import reloading_worker
 from turnkeep.cli.output import Output, indented
 from turnkeep.cli.worker import DEMO_APP, AppName, load_app
 from turnkeep.core.refusals import Misconfigured
@@ -46,17 +47,24 @@ async def dev(
     port: Annotated[int | None, typer.Option(help="Temporal's port. By default 7233, if it is free.")] = None,
     ui_port: Annotated[int | None, typer.Option(help="Its web UI's port. By default 8233, if it is free.")] = None,
     http_port: Annotated[int | None, typer.Option(help="The console's port. By default 8080, if it is free.")] = None,
+    cors_origin: CorsOrigins = None,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Restart the worker when a Python file here changes.")
+    ] = False,
 ) -> None:
     """Run Temporal, SQLite, a worker and the console here, with a demo tenant. State is kept in .turnkeep/."""
     from turnkeep.ops.logs import start_logging
 
     start_logging(as_json=False)
     http_port = usual_port(http_port, HTTP_PORT) if has_http_extra() else None
-    await until_signalled(_serve(out, app, usual_port(port, 7233), usual_port(ui_port, 8233), http_port))
+    ports = usual_port(port, 7233), usual_port(ui_port, 8233), http_port
+    await until_signalled(_serve(out, app, *ports, cors_origin or [], reload))
     out.note("Stopped.")
 
 
-async def _serve(out: Output, app: str, port: int, ui_port: int, http_port: int | None) -> None:
+async def _serve(
+    out: Output, app: str, port: int, ui_port: int, http_port: int | None, cors_origins: list[str], reload: bool
+) -> None:
     from turnkeep.demo.tenant import PEOPLE
     from turnkeep.settings import DEV_SETTINGS
 
@@ -65,11 +73,13 @@ async def _serve(out: Output, app: str, port: int, ui_port: int, http_port: int 
             f"`dev` ignores {', '.join(overriding)}. Unset the same for other commands, or they go elsewhere.", "yellow"
         )
     async with AsyncExitStack() as stack:
-        starting = local_system(DEV_SETTINGS.parent, app, port=port, ui_port=ui_port, http_port=http_port)
+        starting = local_system(
+            DEV_SETTINGS.parent, app, port=port, ui_port=ui_port, http_port=http_port, reload=reload
+        )
         system = await stack.enter_async_context(starting)
         links = [NEEDS_EXTRA]
         if http_port:
-            serving = dev_server(system.chats, system.folder, str(system.temporal.ui_url), http_port)
+            serving = dev_server(system.chats, system.folder, str(system.temporal.ui_url), http_port, cors_origins)
             links = await stack.enter_async_context(serving)
         agents = [entry.name for entry in await system.tenant.as_operator().agents()]
         summary = {
@@ -88,7 +98,7 @@ async def _serve(out: Output, app: str, port: int, ui_port: int, http_port: int 
 
 @asynccontextmanager
 async def local_system(
-    path: Path, app: str, *, port: int, ui_port: int | None = None, http_port: int | None = None
+    path: Path, app: str, *, port: int, ui_port: int | None = None, http_port: int | None = None, reload: bool = False
 ) -> AsyncIterator[LocalSystem]:
     """A Temporal server, a database, a root key, a worker and the demo tenant, all kept in one folder."""
     from turnkeep.codecs.root import generate_root_key
@@ -115,20 +125,20 @@ async def local_system(
         os.environ.update(variables)
         migrate(variables["TURNKEEP_DATABASE_URL"])
         loaded = load_app(app)
-        _print_tracebacks(loaded)
+        print_tracebacks(loaded)
         for_ui = await ui_arguments(folder, http_port) if http_port else ()
         async with (
             temporal_server(
                 db_file=folder.temporal_database, port=port, ui_port=ui_port, extra_args=for_ui
             ) as temporal,
-            loaded.running(Settings.from_env()) as chats,
+            reloading_worker(app) if reload else loaded.running(Settings.from_env()) as chats,
         ):
             tenant = await demo_tenant(chats)
             folder.write_settings(DEV_SETTINGS.name, variables)
             yield LocalSystem(folder, temporal, chats, tenant)
 
 
-def _print_tracebacks(app: "App") -> None:
+def print_tracebacks(app: "App") -> None:
     """A log holds no exception's text, and a member is shown none. Here the developer is both, and needs it."""
     own_handler = app.on_error
 

@@ -2,10 +2,12 @@
 
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from turnkeep.core.refusals import NotFound
 from turnkeep.local.processes import LOOPBACK
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
 
 HTTP_PORT = 8080
 NEEDS_EXTRA = "The console, the HTTP API and the codec server need the extra `http`: pip install 'turnkeep[http]'"
+
+CorsOrigins = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="Let pages of this origin call the API. Repeat it for more.")
+]
 
 _UI_SERVICE, _TOKENS = "temporal-ui", "tokens.json"
 
@@ -53,7 +59,9 @@ async def ui_arguments(folder: "DevFolder", port: int) -> list[str]:
 
 
 @asynccontextmanager
-async def dev_server(chats: "Chats", folder: "DevFolder", ui_url: str, port: int) -> AsyncIterator[list[str]]:
+async def dev_server(
+    chats: "Chats", folder: "DevFolder", ui_url: str, port: int, cors_origins: Sequence[str]
+) -> AsyncIterator[list[str]]:
     """The block gets the lines for `dev`'s summary."""
     from turnkeep.demo.tenant import PEOPLE
     from turnkeep.http.app import create_app
@@ -62,7 +70,12 @@ async def dev_server(chats: "Chats", folder: "DevFolder", ui_url: str, port: int
 
     logging.getLogger("turnkeep.http").setLevel(logging.WARNING)
     kept = _kept_tokens(folder)
-    app = create_app(chats, ui_origins=[ui_url, ui_url.replace(LOOPBACK, "localhost")], tokens_in_urls=True)
+    app = create_app(
+        chats,
+        cors_origins=cors_origins,
+        ui_origins=[ui_url, ui_url.replace(LOOPBACK, "localhost")],
+        tokens_in_urls=True,
+    )
     async with serving(app, LOOPBACK, port) as url:
         links = [f"  {person:5}{sign_in_link(url, kept[person])}" for person in PEOPLE if person in kept]
         yield [f"The console, the API and the codec server are at {url}. Sign in as:", *links]

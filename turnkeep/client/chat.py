@@ -18,7 +18,7 @@ from turnkeep.core.parts import File
 from turnkeep.core.privacy import Receipt
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import ChatFacts, ChatPage, Link, LogEntry, Page, Pin, ReadNotice, Shared
-from turnkeep.services.chats import reading, sharing
+from turnkeep.services.chats import reading, sharing, state
 from turnkeep.services.chats.reading import Reader
 from turnkeep.services.turns import tool_log
 
@@ -202,6 +202,10 @@ class Chat:
         cursors.decode(cursor, cursors.Whole)  # a read that will be refused leaves no audit record
         await self._store.write(reading.authorize, reader, "chat")
         return await self._store.read(reading.page, reader, limit, cursor)
+
+    async def state(self, *, reason: str | None = None) -> Any:
+        """The agent's `state=` as JSON data, as the last turn that ended left it. None if there is none."""
+        return await self._store.write(state.read, self._reader(reason))
 
     async def file(self, file_id: str, *, reason: str | None = None) -> File:
         """A file of a message, a tool's result or an answer, whole in memory."""

@@ -13,6 +13,7 @@ from turnkeep.client.admin import Admin
 from turnkeep.client.chat import Chat, as_text, send_message
 from turnkeep.client.files import Attachment, Uploadable, upload
 from turnkeep.client.listing import list_page
+from turnkeep.client.named import NamedChat
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, limits
@@ -121,6 +122,10 @@ class Session:
 
     def chat(self, chat_id: str, *, link: str | None = None) -> Chat:
         return Chat(self._sender, chat_id, link)
+
+    async def chat_named(self, agent: str, name: str) -> NamedChat:
+        """The chat with this agent that this caller knows by a name of their own, such as a front end's ID for it."""
+        return await NamedChat.find(self._sender, agent, name)
 
     async def thread_chat(self) -> Chat | None:
         """The chat that this session's outside thread leads to."""

@@ -56,21 +56,35 @@ class Turn:
 
     async def open_stream(self, offset: int = 0) -> AsyncGenerator[Event]:
         """As `stream`, but a refusal is raised here, with no wait for the first event."""
+        await self._open(offset)
+        return self._events(offset)
+
+    async def open_batches(self) -> AsyncGenerator[list[Event]]:
+        """The same events in lists. The first has all there are so far, and may be empty."""
+        await self._open(0)
+        return self._batches(0)
+
+    async def _open(self, offset: int) -> None:
         _check_offset(offset)
         await self._audit("stream")
         if self._is_audited:
             await self._store.read(reading.turn_facts, self._reader, self.id, access.READ)
-        return self._events(offset)
 
     async def _events(self, offset: int) -> AsyncGenerator[Event]:
-        with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
-            while True:
-                for event in await self._store.read(reading.events, self._reader, self.id, offset):
+        async with aclosing(self._batches(offset)) as batches:
+            async for events in batches:
+                for event in events:
                     yield event
-                    if event.type == "end":
-                        return
-                    offset = event.offset
+
+    async def _batches(self, offset: int) -> AsyncGenerator[list[Event]]:
+        with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
+            events = await self._store.read(reading.events, self._reader, self.id, offset)
+            yield events
+            while not (events and events[-1].type == "end"):
+                offset = events[-1].offset if events else offset
                 await self._watcher.changed(watch)
+                if events := await self._store.read(reading.events, self._reader, self.id, offset):
+                    yield events
 
     async def result(self) -> TurnResult:
         """Wait, however long, until the turn is done, has failed or is stopped."""

@@ -1,15 +1,18 @@
 """Who is calling. A token is looked up at each request, so revoking it takes effect at once."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import jwt
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
+from msgspec.structs import replace
 
+from turnkeep.client.session import Session
 from turnkeep.core.commands import Actor
 from turnkeep.http import cookies
 from turnkeep.http.identity import IdentityProvider
+from turnkeep.http.origins import refuse_other_sites
 from turnkeep.services.access import tokens
 from turnkeep.transport.backend import Backend
 
@@ -54,6 +57,11 @@ def bearer_token(request: Request) -> str | None:
 
 async def caller(request: Request) -> Actor:
     """For the API, which also takes the console's cookie."""
+    if own := request.app.state.authenticate:
+        refuse_other_sites(request)
+        if session := await own(request):
+            return replace(cast(Session, session).actor, via="http")
+        raise HTTPException(401, "Nobody is signed in.")
     if secret := bearer_token(request):
         return await authenticate(request, secret)
     return await authenticate(request, cookies.token_in(request), "console")

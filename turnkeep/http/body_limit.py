@@ -10,21 +10,26 @@ from turnkeep.http.problems import problem
 
 BODY_BYTES = 9 * MIB
 """Room for the largest message with every letter escaped for JSON, and then in base64."""
+FRONT_END_BYTES = 32 * MIB
+"""By default a front-end library posts the whole conversation, with its pictures."""
+_FRONT_ENDS = ("/v1/ai-sdk/", "/v1/ag-ui/")
 _UPLOADS = "/v1/files"
 """It streams, and has the limit of a file."""
 
 
-class BodyLimit(RequestBodyLimitMiddleware):
+class BodyLimit:
     """Starlette's limit, which by itself answers a declared length in plain text."""
 
     def __init__(self, app: ASGIApp) -> None:
-        super().__init__(app, BODY_BYTES)
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"].removeprefix(scope.get("root_path", "")) == _UPLOADS:
-            await self.app(scope, receive, send)
-        elif scope["type"] == "http" and int(Headers(scope=scope).get("content-length", 0)) > BODY_BYTES:
-            detail = f"The request's body is over the limit of {BODY_BYTES // MIB} MiB. Send less."
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        limit = FRONT_END_BYTES if path.startswith(_FRONT_ENDS) else BODY_BYTES
+        if scope["type"] != "http" or path == _UPLOADS:
+            await self._app(scope, receive, send)
+        elif int(Headers(scope=scope).get("content-length", 0)) > limit:
+            detail = f"The request's body is over the limit of {limit // MIB} MiB. Send less."
             await problem(TooLarge.status, TooLarge.code, detail)(scope, receive, send)
         else:
-            await super().__call__(scope, receive, send)
+            await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -19,9 +18,10 @@ from turnkeep.codecs.envelope import key_id_of
 from turnkeep.codecs.payloads import JSON, SealingCodec, is_sealed
 from turnkeep.core import wire
 from turnkeep.core.commands import Actor
-from turnkeep.core.refusals import AlreadyExists, Corrupt, Invalid, Misconfigured, TooLarge, no_such_chat
+from turnkeep.core.refusals import AlreadyExists, Corrupt, Invalid, TooLarge, no_such_chat
 from turnkeep.http import codec_commands
 from turnkeep.http.auth import authenticate, backend_of, bearer
+from turnkeep.http.origins import origin
 from turnkeep.services.privacy import codec_view
 from turnkeep.transport.backend import Backend
 
@@ -130,21 +130,12 @@ class _CodecCors(CORSMiddleware):
             await self.app(scope, receive, send)
 
 
-def _origin(url: str) -> str:
-    """As a browser spells it."""
-    with suppress(ValueError):
-        parts = urlsplit(url.strip().lower())
-        if (usual := {"http": 80, "https": 443}.get(parts.scheme)) and parts.hostname and "*" not in parts.netloc:
-            return f"{parts.scheme}://{parts.netloc.removesuffix(f':{usual}')}"
-    raise Misconfigured(f"{url!r} is not Temporal UI's origin. Give one such as https://temporal.example.com.")
-
-
 def add_codec_server(app: FastAPI, ui_origins: Sequence[str], *, tokens_in_urls: bool) -> None:
     """`tokens_in_urls` adds `/codec/TOKEN/...`, for a Temporal UI with no login, which sends no token."""
     app.include_router(_routes(bearer))
     if tokens_in_urls:
         app.include_router(_routes(_by_url), prefix="/codec/{token}")
-    origins = [_origin(url) for url in ui_origins]
+    origins = [origin(url, "Temporal UI's", "https://temporal.example.com") for url in ui_origins]
     app.add_middleware(
         _CodecCors, allow_origins=origins, allow_methods=["POST"], allow_headers=_UI_HEADERS, allow_credentials=True
     )

@@ -118,6 +118,12 @@ async def export(
 
 
 @command(commands)
+async def state(call: Call, chat: ChatId, reason: Reason = None, link: LinkSecret = None) -> None:
+    """Show the state that the agent keeps for a chat, as JSON."""
+    call.out.data(await call.session.chat(chat, link=link).state(reason=reason))
+
+
+@command(commands)
 async def pins(call: Call, chat: ChatId) -> None:
     """List the facts that were pinned with `pin:`."""
     found = await call.session.chat(chat).pins()

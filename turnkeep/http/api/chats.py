@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Path, Response
+from msgspec import Struct
 
 from turnkeep.core.commands import MarkKind
 from turnkeep.core.views import ChatFacts, ChatPage, ListRow, LogEntry, Page, Pin
@@ -16,6 +17,10 @@ _EXPORTS: dict[str, Any] = {
     "text/markdown": {"schema": {"type": "string"}},
     "application/json": {"schema": {"type": "object"}},
 }
+
+
+class State(Struct):
+    state: Any
 
 
 class NewTitle(Body):
@@ -53,6 +58,12 @@ async def read_chat(chat: LinkedChat, reason: Reason = None, limit: Limit = 50, 
 async def get_chat_facts(chat: LinkedChat) -> ChatFacts:
     """State, times, counts and what you may do. It holds no content, so it leaves no audit record."""
     return await chat.facts()
+
+
+@routes("GET", "/chats/{chat_id}/state")
+async def read_state(chat: LinkedChat, reason: Reason = None) -> State:
+    """The agent's `state=`, as the last turn that ended left it, or null."""
+    return State(await chat.state(reason=reason))
 
 
 @routes("GET", "/chats/{chat_id}/log")

@@ -32,6 +32,10 @@ Name = Annotated[
 ]
 
 
+def served_type(media_type: str | None) -> str:
+    return media_type if media_type in _INERT else UNKNOWN_TYPE
+
+
 @routes("POST", "/files", 201, body=_BYTES)
 async def upload_file(request: Request, me: Me, name: Name = None) -> FilePart:
     """The body is the file itself, and `Content-Type` its media type. Name its `id` in a message within a day."""
@@ -55,4 +59,4 @@ async def download_file(chat: LinkedChat, file_id: str, reason: Reason = None) -
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name or 'file', safe='')}",
         "Content-Security-Policy": "default-src 'none'; sandbox",
     }
-    return StreamingResponse(file, 200, headers, file.media_type if file.media_type in _INERT else UNKNOWN_TYPE)
+    return StreamingResponse(file, 200, headers, served_type(file.media_type))

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 
+from turnkeep.core.refusals import Invalid
 from turnkeep.http.api.document import REFUSALS, documented
 from turnkeep.http.auth import caller
 
@@ -22,14 +24,21 @@ def as_json(view: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(view), status, media_type="application/json")
 
 
+def _query_names(dependant: Dependant) -> set[str]:
+    return {field.alias for field in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
+
+
 class _Authenticated(APIRoute):
     """Not a dependency, because FastAPI would read a stranger's body before it ran that."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, known = super().get_route_handler(), _query_names(self.dependant)
 
         async def authenticated(request: Request) -> Response:
             request.state.actor = await caller(request)
+            if unknown := next((name for name in request.query_params if name not in known), None):
+                takes = f"It takes: {', '.join(sorted(known))}." if known else "It takes none."
+                raise Invalid(f"This operation has no query parameter {unknown[:50]!r}. {takes}")
             response = await handle(request)
             response.headers.update(PRIVATE)
             return response

@@ -1,0 +1,45 @@
+"""A chat that its caller knows by a name of their own, and that may not have begun. Front-end protocols need it."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from turnkeep.client.chat import Chat, send_message
+from turnkeep.client.files import Attachment
+from turnkeep.client.sender import Sender
+from turnkeep.client.turn import Turn
+from turnkeep.core import commands, limits
+from turnkeep.core.parts import ToolCallPart
+from turnkeep.core.views import TurnResult
+from turnkeep.services.chats import naming
+from turnkeep.services.turns import denials
+
+
+class NamedChat(Chat):
+    def __init__(self, sender: Sender, agent: str, named: naming.Named) -> None:
+        super().__init__(sender, named.chat_id)
+        self._agent, self._named = agent, named
+        self.has_begun = named.is_live
+
+    @classmethod
+    async def find(cls, sender: Sender, agent: str, name: str) -> "NamedChat":
+        agent, name = limits.name("agent's name", agent), limits.name("chat ID", name)
+        return cls(sender, agent, await sender.backend.store.read(naming.find, sender.actor, agent, name))
+
+    def turn_id(self, *names: str) -> str:
+        """The same for the same names, and no other caller's or chat's."""
+        return str(uuid.uuid5(self._named.namespace, repr(names)))
+
+    async def begin(
+        self, message: str, *, files: Sequence[Attachment], turn_id: str, context: Mapping[str, Any] | None
+    ) -> Turn:
+        # A first message that was refused has left the chat reserved.
+        fields = {"opens": not self._named.is_reserved, "agent": self._agent, "turn_id": turn_id, "context": context}
+        turn = await send_message(self._sender, commands.SendTurn, self.id, message, files, **fields)
+        self.has_begun = True
+        return turn
+
+    async def denied_calls(self, turns: Sequence[TurnResult]) -> list[tuple[str, str]]:
+        """Each as its turn's ID and its call's."""
+        numbers = [turn.number for turn in turns if any(isinstance(part, ToolCallPart) for part in turn.parts)]
+        return await self._store.read(denials.of_turns, self._reader(), numbers) if numbers else []
