@@ -21,9 +21,7 @@ ROOT = Path(__file__).parents[1]
 
 def model(request):
     """A message names the tools to call. The answer is their results."""
-    wanted = [word for word in request.said("user")[-1].splitlines()[-1].split() if word.islower() and word != "the"]
-    roles = [role for role, _ in request.messages]
-    results = [text for role, text in request.messages[len(roles) - roles[::-1].index("user") :] if role == "tool"]
+    wanted, results = request.said("user")[-1].splitlines()[-1].split(), request.results
     if wanted[:1] == ["charge"] and (left := wanted[len(results) :]):
         return Reply(calls=[(left[0], {})], tag=left[0])
     return " ".join(results) or "Hello"

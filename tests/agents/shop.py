@@ -18,7 +18,7 @@ ARGUMENTS = {"ask": {"question": "Which?", "choices": ["red", "blue"]}, "stock":
 def script(request):
     """A message names the tools to call, one a request. The answer is the start of each result."""
     wanted = request.said("user")[-1].splitlines()[-1].split()
-    results = request.said("tool")
+    results = request.results
     if wanted == ["hang"]:
         return Reply("Hel", ending="hang")
     if wanted[0] == "call" and (left := wanted[1 + len(results) :]):

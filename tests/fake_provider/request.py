@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from tests.fake_provider import anthropic_messages, gemini, openai_chat, openai_responses
 
@@ -48,6 +49,12 @@ class Request:
 
     def said(self, role):
         return [text for speaker, text in self.messages if speaker == role]
+
+    @property
+    def results(self):
+        """Those of the tools that were called since the newest message."""
+        newest = takewhile(lambda message: message[0] != "user", reversed(self.messages))
+        return [text for role, text in newest if role == "tool"][::-1]
 
     @property
     def tokens(self):
