@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import SignalWithStartWorkflowExecutionRe
 from tests.ops.codec_client import token_of
 from tests.system import eventually, said
 from turnkeep.core import wire
-from turnkeep.core.commands import KINDS
+from turnkeep.core.commands import KINDS, AddsTurn
 from turnkeep.http.app import create_app
 from turnkeep.http.codec_commands import schemas
 from turnkeep.http.server import serving
@@ -147,5 +147,7 @@ def test_the_documented_schemas_are_those_of_the_types():
     assert validator.is_valid({"kind": "turn", "id": "t", "opens": True, "agent": "support", "text": "Hi"})
     assert not validator.is_valid({"kind": "turn", "id": "t", "text": "Hi"})
     rows = {line.split("`")[1]: line for line in (DOCS / "signals.md").read_text().splitlines() if line[:3] == "| `"}
+    shared = set(AddsTurn.__struct_fields__)
     for kind, command in KINDS.items():
-        assert all(f"`{field}`" in rows[kind] for field in set(command.__struct_fields__) - {"id", "chat", "actor"})
+        assert all(f"`{field}`" in rows[kind] for field in set(command.__struct_fields__) - shared), kind
+    assert shared - rows.keys() == {"id", "chat", "actor"}
