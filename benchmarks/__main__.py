@@ -4,9 +4,17 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, interfaces, race, wide
+from benchmarks import counts, files, flat, interfaces, race, search, wide
 
-PARTS = {"race": race, "flat": flat, "interfaces": interfaces, "wide": wide, "counts": counts, "files": files}
+PARTS = {
+    "race": race,
+    "flat": flat,
+    "interfaces": interfaces,
+    "wide": wide,
+    "counts": counts,
+    "files": files,
+    "search": search,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")

@@ -101,6 +101,7 @@ def test_each_column_opens_as_the_page_says(rows):
         "uploads.details",
         "pieces.sealed",
         "ratings.comment",
+        "search_filters.terms",
     }  # the first takes 32 KiB
     assert {f"{table}.{column}" for table, column, *_ in COLUMNS} - found.keys() <= not_in_format_1
     assert "Grüße, 世界 👋\nand a NUL: \0." in found["turns.message"]

@@ -18,6 +18,7 @@ from turnkeep.codecs.converter import data_converter
 from turnkeep.codecs.payloads import JSON, SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.stream import text_of
+from turnkeep.services.search import index
 from turnkeep.store import tables
 from turnkeep.store.database import open_store
 from turnkeep.store.schema import migrate
@@ -46,6 +47,12 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
         assert [row.id for row in (await kim.list()).rows] == facts["listed"]
         with pytest.raises(NotFound):
             await kim.chat(facts["erased"]).read()
+
+        for _ in range(2):  # without the index, and with it
+            assert [(row.chat_id, row.turn_id) for row in (await kim.search("grusse 世界")).rows] == [
+                (facts["chat"], "first")
+            ]
+            await index.build_batch(system.chats.backend.store, "")
 
         chat = kim.chat(facts["chat"])
         page = await chat.read()

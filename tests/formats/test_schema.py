@@ -66,4 +66,4 @@ async def test_sqlite_takes_the_partial_indexes_though_values_are_bound(settings
         await store.read(lambda tx: (outbox.pending(tx, ""), erasure.chats_left(tx, "x", "")))
     used = set(re.findall(r"INDEX (\w+)", " ".join(plans)))
     wanted = "chats_running chats_reserved chats_renamed chats_by_erasure requests_open list_rows_pending"
-    assert set(wanted.split()) - used == set()
+    assert {"chats_to_index", *wanted.split()} - used == set()

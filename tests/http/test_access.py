@@ -60,6 +60,7 @@ ROUTES = {
     "commented_turns": ("GET", "/ratings/comments", None),
     "delete_turn": ("POST", "/chats/{chat}/turns/{turn}/delete", None),
     "delete_chat": ("DELETE", "/chats/{chat}", None),
+    "search": ("POST", "/search", lambda at: {"query": "marz"}),
     "decide": ("POST", "/requests/{request}/approve", None),
     "grant": ("POST", "/requests/{request}/grant", None),
     "event": ("POST", "/chats/{chat}/events", lambda at: {"name": EVENT}),

@@ -25,7 +25,7 @@ def test_every_binary_column_is_sealed_but_for_hashes_and_keys():
 
 def test_sealed_content_is_exported_unless_it_repeats_other_rows():
     left_out = {table.name for table in OF_CHATS if content.sealed_columns(table) and not OF_CHATS[table].exported_as}
-    assert left_out == {"chunks", "payloads"}
+    assert left_out == {"chunks", "payloads", "search_filters"}
     kinds = {declared.exported_as for declared in OF_CHATS.values()} - {None}
     assert kinds <= set(get_args(get_type_hints(Exported)["kind"]))
 

@@ -16,7 +16,7 @@ from turnkeep.client.listing import list_page
 from turnkeep.client.named import NamedChat
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
-from turnkeep.core import commands, limits
+from turnkeep.core import commands, cursors, limits
 from turnkeep.core.catalog import Entry
 from turnkeep.core.commands import Actor, IfBusy, Trigger, checked_actor
 from turnkeep.core.importing.documents import Source
@@ -26,10 +26,12 @@ from turnkeep.core.listing import Query
 from turnkeep.core.parts import FilePart
 from turnkeep.core.ratings import CommentedTurn, RatingTotal
 from turnkeep.core.refusals import Invalid
-from turnkeep.core.views import ListRow, Member, Page, Request
+from turnkeep.core.search import words
+from turnkeep.core.views import ListRow, Member, Page, Request, SearchRow
 from turnkeep.services.access import members
 from turnkeep.services.chats import catalogs, importing, ratings, reading, reserving
 from turnkeep.services.lists import shelves
+from turnkeep.services.search import finding
 from turnkeep.services.turns import requests
 from turnkeep.transport.backend import Backend
 
@@ -155,6 +157,13 @@ class Session:
             shelf = shelves.removed if removed else shelves.shared
             return await self._store.read(shelf, self.actor, wanted.agent, limit, cursor)
         return await list_page(self._backend, self.actor, wanted, cursor)
+
+    async def search(self, query: str, *, limit: int = 20, cursor: str | None = None) -> Page[SearchRow]:
+        """The chats on the person's list that have all these words in one turn, or in the title. Newest first."""
+        wanted, limit = words.Query(query), limits.page_size(limit)
+        before: finding.Place | None = cursors.decode(cursor, tuple[cursors.Whole, cursors.Id])
+        await self._store.write(finding.authorize, self.actor)
+        return await self._store.read(finding.page, self.actor, wanted, limit, before)
 
     async def rating_totals(
         self, *, agent: str | None = None, since: datetime | None = None, until: datetime | None = None

@@ -18,6 +18,10 @@ def new_material() -> bytes:
     return AESGCM.generate_key(256)
 
 
+def wrapping_context(key_id: str) -> str:
+    return f"key/{key_id}"
+
+
 def key_id_of(sealed: bytes) -> str:
     if len(sealed) < _HEADER + _NONCE + _TAG or sealed[:1] != FORMAT:
         raise Corrupt("These bytes are not a sealed value of a known format.")
@@ -27,13 +31,13 @@ def key_id_of(sealed: bytes) -> str:
 class Key:
     """Seals and opens values. A value opens only under the context that it was sealed with."""
 
-    __slots__ = ("_cipher", "_digest_key", "_header", "id")
+    __slots__ = ("_cipher", "_header", "_material", "id")
 
     def __init__(self, key_id: str, material: bytes) -> None:
         self.id = key_id
-        self._header = FORMAT + uuid.UUID(key_id).bytes
+        self._header = FORMAT + bytes.fromhex(key_id.replace("-", ""))
         self._cipher = AESGCM(material)
-        self._digest_key = hmac.digest(material, b"turnkeep digest", hashlib.sha256)
+        self._material = material
 
     def seal(self, plain: bytes, context: str) -> bytes:
         nonce = os.urandom(_NONCE)
@@ -54,6 +58,10 @@ class Key:
     def open_text(self, sealed: bytes, context: str) -> str:
         return self.open(sealed, context).decode()
 
+    def child(self, key_id: str, wrapped: bytes) -> "Key":
+        """A key that this one wraps."""
+        return Key(key_id, self.open(wrapped, wrapping_context(key_id)))
+
     def digest(self, value: bytes) -> bytes:
         """A keyed hash, for comparing content without storing it."""
-        return hmac.digest(self._digest_key, value, hashlib.sha256)
+        return hmac.digest(hmac.digest(self._material, b"turnkeep digest", hashlib.sha256), value, hashlib.sha256)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from cachetools import TTLCache
 from msgspec import Struct
 
-from turnkeep.codecs.envelope import Key
+from turnkeep.codecs.envelope import Key, wrapping_context
 from turnkeep.codecs.root import RootKey
 from turnkeep.core.refusals import NotFound, TurnkeepError
 
@@ -60,11 +60,11 @@ class Keyring:
         return key
 
     def wrap(self, key_id: str, material: bytes, parent_id: str | None, load: Load) -> bytes:
-        context = f"key/{key_id}"
+        context = wrapping_context(key_id)
         return self.key(parent_id, load).seal(material, context) if parent_id else self._root.wrap(material, context)
 
     def unwrap(self, record: KeyRecord, load: Load) -> bytes:
-        wrapped, context = record.wrapped or b"", f"key/{record.id}"
+        wrapped, context = record.wrapped or b"", wrapping_context(record.id)
         if record.parent_id:
             return self.key(record.parent_id, load).open(wrapped, context)
         return self._root.unwrap(wrapped, context)

@@ -24,6 +24,7 @@ IMPORT_TURNS, IMPORT_RECORDS, IMPORT_BYTES = 10_000, 100_000, 100 * MIB
 NAME_CHARACTERS = 200
 REASON_CHARACTERS = COMMENT_CHARACTERS = 2000
 TITLE_CHARACTERS = 80
+QUERY_CHARACTERS = 200
 PAGE_ROWS = 200
 
 Choice = TypeVar("Choice", bound=str)
@@ -112,6 +113,10 @@ def reason(value: str | None) -> str | None:
 
 def comment(value: str) -> str | None:
     return _bounded("comment", value, COMMENT_CHARACTERS).strip() or None
+
+
+def query(value: str) -> str:
+    return _bounded("query", value, QUERY_CHARACTERS)
 
 
 def whole(what: str, value: int) -> int:

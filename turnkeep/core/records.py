@@ -23,6 +23,7 @@ AuditEvent = Literal[
     "conversation.imported",
     "conversation.shared",
     "conversation.unshared",
+    "search",
     "request.decided",
     "request.expired",
     "event.sent",
@@ -126,6 +127,7 @@ class ChatRow(Struct):
     queued: int = 0
     failed: int = 0
     deletions: int = 0
+    indexed_version: int = 0
     waits: str = ""
     wait_until: int = 0
     activity_at: int = 0

@@ -166,6 +166,19 @@ class ListRow(Struct, frozen=True, kw_only=True):
     """For someone else's chat: when it was last shared with you, or with a team of yours."""
 
 
+class SearchRow(Struct, frozen=True, kw_only=True):
+    chat_id: str
+    turn_id: str | None
+    """The chat's newest turn that matches. None if only its title does."""
+    title: str | None
+    snippet: str
+    """One line of plain text from around the match."""
+    agent: str
+    last_activity: datetime
+    archived: bool
+    shared_with_you: bool
+
+
 class Shared(Struct, frozen=True):
     kind: Literal["person", "team", "link"]
     name: str

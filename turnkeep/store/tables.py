@@ -38,7 +38,8 @@ class OfChat(Struct, frozen=True):
     """What retention deletes a row with:
 
     - `turn`: the turn in its `number` column.
-    - `oldest_turn`: the oldest of the turns that it was made from. So does erasing the source of a fork.
+    - `oldest_turn`: the oldest of the turns that it was made from. So does erasing the source of a fork, and deleting
+      a turn up to the number in its `through` column.
     - `log`: the tool log's own period.
     - `chat`: the chat's last turn.
     - `key`: the chat's key, which goes after its tool log.
@@ -220,9 +221,12 @@ chats = _table(
     _sealed("preview", "preview"),
     _optional("task_queue"),  # none for a chat from format 1, until Temporal has been asked
     _count("deletions"),  # how often turns were deleted from it
+    _count("indexed_version"),  # the version as of which the sweep made its search filters
     _index("chats_by_opening", "tenant_id", "opening", unique=True),
     _index("chats_by_subject", "subject_id", "id", where="subject_id IS NOT NULL"),
     _index("chats_by_owner", "tenant_id", "owner", where="owner IS NOT NULL"),
+    _index("chats_by_activity", "owner_id", "activity_at", "id"),
+    _index("chats_to_index", "id", where="status = 'live' AND indexed_version != version"),
     _index("chats_by_erasure", "erasure_id", "id", where="erasure_id IS NOT NULL"),
     _index("chats_renamed", "tenant_id", "title_at", where="title_source = 'person'"),
     _index("chats_with_wait_limit", "id", where="state = 'waiting' AND wait_until > 0"),
@@ -383,6 +387,16 @@ summaries = _table(
     _required("covers", int),
     _required("oldest_at", int),
     _sealed("summary", "turn/{through}/summary", nullable=False),
+)
+
+search_filters = _table(
+    "search_filters",
+    OfChat("oldest_turn", None, age="oldest_at"),
+    _key("chat_id"),
+    _key("follows", int),  # it covers the turns after this number,
+    _required("through", int),  # up to and with this one
+    _required("oldest_at", int),
+    _sealed("terms", "filter/{follows}/{through}", nullable=False),
 )
 
 requests = _table(

@@ -14,6 +14,7 @@ from turnkeep.core.privacy import Swept
 from turnkeep.core.refusals import TurnkeepError
 from turnkeep.services.files import blobs, uploads
 from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
+from turnkeep.services.search import index
 from turnkeep.store import scrubbing
 from turnkeep.store.transaction import Tx
 from turnkeep.transport.backend import Backend
@@ -59,6 +60,7 @@ class Sweeper:
         await self._each(blobs.loose, partial(blobs.settle, self._store))
         await self._try(self._end_lists_of_removed_members())
         await self._try(scrubbing.scrub(self._store))
+        await self._try(self._index())
         self._report()
         return self._done
 
@@ -78,6 +80,12 @@ class Sweeper:
                 if batch.rows:
                     self._count(what, batch.rows)
                     self._report()
+
+    async def _index(self) -> None:
+        after: str | None = ""
+        while after is not None:
+            self._report()
+            after = await index.build_batch(self._store, after)
 
     async def _try(self, work: Awaitable[None]) -> bool:
         try:

@@ -47,6 +47,7 @@ CALLS = {
     "commented_turns": lambda me, chat, at: me.commented_turns(),
     "delete_turn": lambda me, chat, at: chat.turn(at.turn).delete(),
     "delete_chat": lambda me, chat, at: chat.delete(),
+    "search": lambda me, chat, at: me.search("marz"),
     "audit": lambda me, chat, at: me.admin.audit(event="conversation.view.private"),
     "configure": lambda me, chat, at: me.admin.configure(reason_readers="operators"),
     "webhooks": lambda me, chat, at: me.admin.webhooks(),

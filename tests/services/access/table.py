@@ -39,6 +39,7 @@ pins             SEES    SEES    SEES    forbid  forbid  forbid  forbid  forbid 
 notices          SEES    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 shares           ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 list             SEES    SEES    SEES    absent  absent  absent  SEES    absent  absent  person  absent
+search           SEES    SEES    SEES    absent  absent  absent  SEES    absent  absent  person  absent
 request_details  ok      ok      ok      ok      ok      ok      ok      SEES    SEES    ok      absent
 start            ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 repeat_start     ok      exists  exists  exists  exists  exists  forbid  exists  exists  exists  ok
@@ -89,6 +90,7 @@ pins             content content content content content content content content
 notices          content content content content content content content content content person  404
 shares           ok      forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  person  404
 list             ok      absent  absent  absent  absent  absent  absent  absent  absent  person  absent
+search           content content content content content content content content content person  content
 request_details  ok      ok      ok      ok      ok      ok      ok      ok      ok      ok      absent
 start            ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
 repeat_start     ok      exists  exists  exists  exists  exists  forbid  exists  exists  exists  ok
@@ -122,7 +124,7 @@ put_person       forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid 
 remove_person    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  404
 """
 
-LISTINGS = ("list", "request_details", "audit")
+LISTINGS = ("list", "search", "request_details", "audit")
 SECRET = "marzipan"
 FIRST_TURN, FIRST_MESSAGE = "first", f"pin: {SECRET}"
 SECOND_TURN, SECOND_MESSAGE = "second", f"tool {SECRET}"

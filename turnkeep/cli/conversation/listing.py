@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turnkeep.cli import values
 from turnkeep.cli.command import Call, ChatId, Cursor, Limit, command
 from turnkeep.cli.output import Output, readable
 from turnkeep.core.commands import MarkKind
@@ -39,6 +40,23 @@ async def mine(
         archived=archived, removed=removed, shared=shared, agent=agent, limit=limit, cursor=cursor
     )
     show_list(call.out, page)
+
+
+@command(commands)
+async def search(
+    call: Call,
+    query: Annotated[list[str], typer.Argument(help="Words, or their starts; - reads standard input.")],
+    limit: Limit = 20,
+    cursor: Cursor = None,
+) -> None:
+    """Find chats on your list by their titles, messages and answers."""
+    out, page = call.out, await call.session.search(values.text(" ".join(query)), limit=limit, cursor=cursor)
+    if out.is_terminal:
+        rows = [(out.lines(r.title, r.snippet), out.lines(r.chat_id, readable(r.last_activity))) for r in page.rows]
+        out.table(page, ("chat", "id"), rows, empty="Nothing found.")
+    else:
+        cells = ((r.chat_id, r.turn_id, r.title, r.last_activity, r.snippet) for r in page.rows)
+        out.table(page, ("id", "turn", "title", "last activity", "snippet"), cells, empty="Nothing found.")
 
 
 def show_list(out: Output, page: "Page[ListRow]") -> None:

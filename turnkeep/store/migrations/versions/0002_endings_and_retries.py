@@ -98,6 +98,7 @@ def upgrade() -> None:
     op.execute("INSERT INTO subjects_to_fold SELECT id FROM subjects")
     _add_files()
     _add_ratings_and_deleting()
+    _add_search()
     _add_notices()
 
 
@@ -205,3 +206,18 @@ def _add_ledger() -> None:
         sa.PrimaryKeyConstraint("name", name="stamps_pk"),
     )
     op.execute("INSERT INTO stamps VALUES ('anchor', '')")
+
+
+def _add_search() -> None:
+    """Every chat is then behind, so the next sweep makes its filters."""
+    op.add_column("chats", _count("indexed_version"))
+    op.create_index("chats_by_activity", "chats", ["owner_id", "activity_at", "id"])
+    behind = sa.text("status = 'live' AND indexed_version != version")
+    op.create_index("chats_to_index", "chats", ["id"], sqlite_where=behind, postgresql_where=behind)
+    op.create_table(
+        "search_filters",
+        sa.Column("chat_id", TEXT, nullable=False),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("follows", "through", "oldest_at")),
+        sa.Column("terms", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("chat_id", "follows", name="search_filters_pk"),
+    )

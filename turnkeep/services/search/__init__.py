@@ -1,0 +1,1 @@
+"""Search over sealed chats, and the index that makes it quick."""
