@@ -20,6 +20,8 @@ from turnkeep.store.tables import chunks, turns
 from turnkeep.worker import App
 
 MARKER = "okapi-marker"
+TROUBLE = {}
+"""For some messages: the reply that follows the tool call."""
 SDKS = ("pydantic_ai", "openai_agents")
 both_sdks = pytest.mark.parametrize("agent", SDKS)
 
@@ -27,6 +29,11 @@ both_sdks = pytest.mark.parametrize("agent", SDKS)
 @dataclass
 class Cart:
     items: list[str] = field(default_factory=list)
+
+
+@dataclass
+class NotedCart(Cart):
+    notes: list[str] = field(default_factory=list)
 
 
 class Nothing(BaseModel):
@@ -39,6 +46,12 @@ class Count(BaseModel):
 
 async def book() -> str:
     return "code QX-7"
+
+
+async def put(into: str, what: str) -> str:
+    state = current_turn().state
+    getattr(state, into).append(what)
+    return " ".join([*state.items, *state.notes])
 
 
 async def cart(message):
@@ -54,6 +67,11 @@ def model(request):
     role, text = request.messages[-1][0], request.said("user")[-1]
     if role == "user" and text.startswith("Book"):
         return Reply("One moment.", calls=[("book", {})], tag=str(len(request.messages)))
+    if text.startswith("Put") and role == "user":
+        _, what, _, into = text.split()
+        return Reply(calls=[("put", {"into": into, "what": what})], tag=str(len(request.messages)))
+    if text in TROUBLE:
+        return TROUBLE[text]
     return Reply("Booked.", ending="hang" if text == "Book and hang" else "finish")
 
 
@@ -79,6 +97,7 @@ async def desk(request, settings_on):
         app.add(Sdk("pydantic_ai", counting.url).agent(name="counter", output_type=[Nothing, Count]))
         for kind in SDKS:
             app.add(Sdk(kind, provider.url).agent(book, name=kind))
+            app.add(Sdk(kind, provider.url).agent(put, name=f"{kind} with state"), state=NotedCart)
         async with running(settings_on(request.param, clock=clock), app) as system:
             yield SimpleNamespace(system=system, provider=provider, seen=seen, failing=failing, clock=clock)
 
@@ -164,6 +183,28 @@ async def test_state_lasts_past_a_failed_turn_and_a_fork_starts_from_its_moment(
     assert await answer(chat.send("pear")) == "apple pear"
     assert await answer(chat.fork("plum", after=first.id)) == "apple plum"
     assert await answer(chat.send("fig")) == "apple pear fig"
+
+
+@both_sdks
+async def test_a_retry_never_undoes_what_later_turns_put_in_the_state(kim, agent):
+    async def state_after(message):
+        return (await (await chat.send(message)).result()).parts[1].result
+
+    refused = Reply(status=400)
+    TROUBLE.update({"Put jam in items": refused, "Put ripe in notes": refused})
+    chat = await said(kim, "Put tea in items", f"{agent} with state")
+    jam, ripe = [await (await chat.send(message)).result() for message in TROUBLE]
+    assert await state_after("Put milk in items") == "tea milk"
+    TROUBLE.clear()
+    assert (await (await chat.retry(jam.id)).result()).error_code == "state_not_restored"
+
+    TROUBLE["Put ripe in notes"] = Reply("Noted", ending="hang")
+    retry = await chat.retry(ripe.id)
+    async for event in retry.stream():
+        if event.type == "text":
+            await retry.stop()
+    TROUBLE.clear()
+    assert await state_after("Put fig in items") == "tea milk fig ripe"
 
 
 async def test_a_context_reaches_the_agent_and_is_dropped_with_the_turns_end(desk, system, kim):

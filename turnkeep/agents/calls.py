@@ -251,10 +251,12 @@ class Calls:
             for _ in range(_TICKS_FOR_HOOKS):
                 await asyncio.sleep(0)
             try:
-                await self.run.deps.restore(key, changes, self._has_finished)
+                await self.run.deps.restore(key, changes, self._has_finished, self.run.newer_state)
             except Unrestorable as problem:
                 await self._fail_to_restore(problem)
             self.run.restored.add(key)
+            if self.run.is_retry:
+                self.run.note_memory()
 
     def _has_finished(self, key: str) -> bool:
         return key in self._journal.steps or ToolCall(key, "", "").asked_key in self._journal.steps

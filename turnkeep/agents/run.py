@@ -37,6 +37,8 @@ from turnkeep.tracing import CONVERSATION_ID, Attributes, Tracing
 
 _SETTLE_SECONDS = 0.02
 """Lets parallel tools that are about to start do so, and be finished before the wait."""
+_FIRST_STATE = "first-state"
+"""The key of a journal step with a digest of the state that the first tool started from."""
 
 
 class TurnContext(Struct, frozen=True, kw_only=True):
@@ -190,9 +192,18 @@ class Run:
     def memory_now(self) -> Memory:
         return self.state_type.saved_in(self.memory, self.context.state) if self.state_type else self.memory
 
+    @property
+    def newer_state(self) -> object | None:
+        """For a retry: the chat's state, if other turns have changed it since the failed one began."""
+        first = self.journal.steps.get(_FIRST_STATE)
+        has_changed = first and self.state_type and first.value != self.state_type.digest(self.memory)
+        return self.context.state if has_changed else None
+
     def note_memory(self) -> None:
         """Journal the state for a stop, which ends the turn from outside."""
         if self.state_type:
+            if _FIRST_STATE not in self.journal.steps:
+                self.journal.add(_FIRST_STATE, Step(self.state_type.digest(self.memory)))
             with suppress(TurnFailed):  # a later tool may yet mend it
                 count = sum(key.startswith(MEMORY_STEP) for key in self.journal.children(""))
                 self.journal.add(f"{MEMORY_STEP}{count}", Step(msgspec.json.encode(self.memory_now())))

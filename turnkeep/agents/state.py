@@ -1,5 +1,6 @@
 """A chat's state: the typed value that `state=` gives an agent, and that lasts from turn to turn."""
 
+import hashlib
 from typing import Any
 
 from msgspec.structs import replace
@@ -32,8 +33,15 @@ class StateType:
         """An agent that takes a chat over gets its state if the type is the same."""
         return state.agent == self._agent or state.type == self._name
 
+    def _stored_in(self, memory: Memory) -> State | None:
+        return next(filter(self._is_mine, memory.states), None)
+
+    def digest(self, memory: Memory) -> bytes:
+        stored = self._stored_in(memory)
+        return hashlib.sha256(stored.json.encode() if stored else b"").hexdigest().encode()
+
     def load(self, memory: Memory) -> Any:
-        stored = next(filter(self._is_mine, memory.states), None)
+        stored = self._stored_in(memory)
         try:
             return self._adapter.validate_json(stored.json, by_name=True) if stored else self._kind()
         except ValidationError as error:

@@ -92,7 +92,7 @@ def for_retry(steps: Mapping[str, Step]) -> dict[str, Step]:
             run, number = _reply_of(key)
             is_earlier = number < last_request.get(run, 0) if step.failed else number <= last_kept.get(run, -1)
             return is_earlier or f"{run}/done" in steps
-        return step.kind != "failure"
+        return step.kind != "failure" and not key.startswith(MEMORY_STEP)  # later turns may have changed the memory
 
     return {key: replace(step, usage=None) for key, step in steps.items() if is_kept(key, step)}
 

@@ -100,6 +100,7 @@ from turnkeep.core.transitions import (
     Input,
     Insert,
     LazyField,
+    LeaveEmptyPath,
     LoadedChat,
     Lookups,
     MoveTurn,
@@ -209,6 +210,8 @@ class _Machine:
                 self._begin_queued(given.message)
             case BeginVersion():
                 self._begin_version(given.change)
+            case LeaveEmptyPath():
+                self._switch_to(given.change)
             case BeginAttempt():
                 self.chat.epoch, self.chat.attempts = self.chat.epoch + 1, self.chat.attempts + 1
                 if _loaded(self.current).delayed_by:
@@ -374,7 +377,9 @@ class _Machine:
         following = checked(SendTurn(**address, text=given.message, agent=given.agent, if_busy="queue"))
         refuse(*admission.objections(following, self._thread(turn.agent), catalog))
         passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent, "notify": turn.notify}
-        self._add_turn(following, sender, catalog, opens=turn.opens, **passed_on)
+        # A queued version will set the router's turn aside, and must find the hand-over among what follows that.
+        first_version = next((at for at, queued in enumerate(self.queue) if queued.replaces), None)
+        self._add_turn(following, sender, catalog, first_version, opens=turn.opens, **passed_on)
         self._update(turn, handed_over_to=given.turn_id)
         return given.turn_id
 
@@ -403,7 +408,10 @@ class _Machine:
         if context.caller.is_person and self.chat.owner_id and not self.chat.trigger:
             self.writes.append(SetMark(context.caller.id, "read"))
 
-    def _add_turn(self, sent: SendTurn, sender: AccessContext, catalog: Catalog, **fields: Any) -> TurnRow:
+    def _add_turn(
+        self, sent: SendTurn, sender: AccessContext, catalog: Catalog, place: int | None = None, **fields: Any
+    ) -> TurnRow:
+        """`place` is its index in the queue, by default the end."""
         chat, caller = self.chat, sender.caller
         agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
         fields = {"message_context": as_json(sent.context) if sent.context else None, **fields}
@@ -429,24 +437,26 @@ class _Machine:
         if self.retention.title(chat) is None:
             self._set_title(titles.opening_words(files.message_words(turn)), "opening", turn.created_at)
         if self.current:
-            self.queue.append(turn)
+            place = len(self.queue) if place is None else place
+            self._overtake(self.queue[place:], turn)
+            self.queue.insert(place, turn)
         else:
-            self._overtake_queue(turn)
+            self._overtake(self.queue, turn)
             self._make_current(turn)
         self.writes.append(Insert(copy(turn)))
         if sent.files:
             self.writes.append(AttachFiles(copy(turn), sent.files))
         return turn
 
-    def _overtake_queue(self, turn: TurnRow) -> None:
-        """An interrupt takes the first queued turn's place, and each queued turn takes the next one's."""
-        for queued in reversed(self.queue):
+    def _overtake(self, overtaken: list[TurnRow], turn: TurnRow) -> None:
+        """The new turn takes the place of the first of these queued turns, and each of them takes the next one's."""
+        for queued in reversed(overtaken):
             self.writes.append(MoveTurn(queued.number, turn.number, turn.parent, turn.depth))
             queued.number, turn.number = turn.number, queued.number
             queued.parent, turn.parent = turn.parent, queued.parent
             queued.depth, turn.depth = turn.depth, queued.depth
-        if self.queue:
-            self.chat.latest_turn = self.queue[-1].id
+        if overtaken:
+            self.chat.latest_turn = overtaken[-1].id
 
     def _set_head(self, turn: TurnRow) -> None:
         self.chat.head, self.chat.depth, self.chat.latest_turn = turn.number, turn.depth, turn.id
@@ -524,14 +534,17 @@ class _Machine:
         if change := found.switch:
             if self.current:
                 raise Busy("A turn is still running or waiting. Wait for it or stop it, and then switch.")
-            chat, head = self.chat, change.turn
-            chat.state, chat.agent, chat.preview = cast(Any, head.state), head.agent, None
-            self._note_activity(_last_words(head), head.created_at)
-            self._choose(change, before=chat.turns + 1)
-            self._set_head(head)
-            self._retitle(change.old_opening, change.new_opening)
+            self._switch_to(change)
             self._mark_read(context)
         return switch.turn
+
+    def _switch_to(self, change: PathChange) -> None:
+        chat, head = self.chat, change.turn
+        chat.state, chat.agent, chat.preview = cast(Any, head.state), head.agent, None
+        self._note_activity(_last_words(head), head.created_at)
+        self._choose(change, before=chat.turns + 1)
+        self._set_head(head)
+        self._retitle(change.old_opening, change.new_opening)
 
     def _choose(self, change: PathChange, *, before: int, deeper_by: int = 0) -> None:
         """The activity count marks the turns that are set aside. It was just raised, so no others have that mark."""

@@ -90,6 +90,12 @@ class BeginVersion(Struct):
     change: PathChange
 
 
+class LeaveEmptyPath(Struct):
+    """No turn of the chosen path is left, so another is chosen."""
+
+    change: PathChange
+
+
 class BeginAttempt(Struct):
     pass
 
@@ -194,6 +200,7 @@ Input = (
     Received
     | BeginQueued
     | BeginVersion
+    | LeaveEmptyPath
     | BeginAttempt
     | Delay
     | Summarized

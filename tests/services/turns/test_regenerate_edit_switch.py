@@ -1,6 +1,8 @@
 """Regenerating, editing and switching: one chat, of which one path is shown and carried."""
 
+import asyncio
 import json
+from collections import defaultdict
 from datetime import timedelta
 
 import pytest
@@ -38,7 +40,12 @@ async def shop(message):
     return json.dumps([turn.state.items, dict(turn.context)])
 
 
+GATES = defaultdict(asyncio.Event)
+
+
 async def router(message):
+    if message.startswith("gate"):
+        await GATES[message].wait()
     await hand_over("support")
     return "One moment."
 
@@ -245,6 +252,19 @@ async def test_a_regenerated_router_hands_over_again_and_a_hand_over_is_regenera
     assert await shown(chat) == [routed.id, routed.handed_over_to]
 
 
+async def test_a_version_that_is_queued_before_a_router_hands_over_sets_the_hand_over_aside_too(system, kim):
+    gate = unique("gate")
+    first = await kim.start("router", gate)
+    chat = kim.chat(first.chat_id)
+    version = await chat.edit(first.id, "b", if_busy="queue")
+    GATES[gate].set()
+    routed = await version.result()
+    await chat.turn(routed.handed_over_to).result()
+    assert await shown(chat) == [routed.id, routed.handed_over_to] and gate not in str(given(system))
+    await chat.switch(first.id)
+    assert await shown(chat) == [first.id, (await first.facts()).handed_over_to]
+
+
 async def test_a_repeat_runs_nothing_and_what_cannot_have_a_version_says_why(system, kim):
     chat = await chat_of(kim, "a", "fail now")
     await edit(chat, "fail now", "b")
@@ -286,6 +306,24 @@ async def test_versions_outlast_their_ancestors(system):
     assert await shown(chat) == ["c", "d"] and "2 earlier turns omitted" in given(system)[0]
     await edit(chat, "b2", "b4")
     assert await shown(chat) == ["b4"] and "1 earlier turn omitted" in given(system)[0]
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+async def test_a_chat_goes_on_with_its_newest_version_once_its_chosen_path_has_expired(system, is_swept):
+    kim, clock = (await system.tenant(retention=timedelta(days=3))).as_person("kim"), system.settings.clock
+    read, continued = await chat_of(kim, "a", "b"), await chat_of(kim, "c")
+    clock.advance(timedelta(days=2))
+    for chat, turn in ((read, "b"), (continued, "c")):
+        await edit(chat, turn, f"{turn}2")
+        await chat.switch(turn)
+    assert await shown(read) == ["a", "b"]
+    clock.advance(timedelta(days=2))
+    if is_swept:
+        await system.chats.sweep()
+    page = await read.read()
+    assert ([turn.id for turn in page.turns], page.latest_turn, page.turns_gone) == (["b2"], "b2", 1)
+    await talk(continued, "d")
+    assert (await shown(continued), given(system)) == (["c2", "d"], ["c2", "d"])
 
 
 async def test_a_path_bears_the_gap_that_erasing_a_forks_source_leaves(acme, kim):

@@ -169,7 +169,10 @@ class DepsTracker:
             raise Unrestorable("That is over 16 MiB.")
         return saved
 
-    async def restore(self, key: str, changes: DepsChanges, is_finished: Callable[[str], bool]) -> None:
+    async def restore(
+        self, key: str, changes: DepsChanges, is_finished: Callable[[str], bool], newer: object | None = None
+    ) -> None:
+        """`newer` is an object that other turns have changed since. What they wrote in it is not overwritten."""
         if changes.problem:
             raise Unrestorable(changes.problem)
         for other, paths in changes.unfinished.items():
@@ -185,6 +188,8 @@ class DepsTracker:
         # To refill a list that has two names would change it under the other too.
         named_twice = {route for alias in aliases.find(self._data, self._root_values()) for route in alias}
         for path, old in changes.before:
+            if newer is not None and self._is_inside(path, newer) and _hash_at(self._latest, path) != old:
+                raise Unrestorable(f"A later turn has changed {spelled(path)} in the chat's state too.")
             is_shared = self._outlives_the_turn(path)
             if not is_shared or _hash_at(self._latest, path) == old:
                 in_place = is_shared or len(path) == 1 or path not in named_twice
@@ -192,6 +197,10 @@ class DepsTracker:
         aliases.join(self._data, self._root_values(), values[_ALIASES])
         self._latest = self._snapshot()
         self._hand_outwards(key, dict(changes.before))
+
+    def _is_inside(self, path: DepsPath, holder: object) -> bool:
+        places = (self._latest.get(path[:end]) for end in range(1, len(path) + 1))
+        return any(place and place.value is holder for place in places)
 
     def _outlives_the_turn(self, path: DepsPath) -> bool:
         """Two builds share such an object, as with a cache. To put back an old value would undo other turns' work."""

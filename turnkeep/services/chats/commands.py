@@ -15,7 +15,7 @@ from turnkeep.core.transitions import Lookups, Received
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import members, quotas
 from turnkeep.services.access.context import ACCESS_QUERY, load_access, load_access_with, load_chat, lock_chat
-from turnkeep.services.chats import changing, pins, sharing
+from turnkeep.services.chats import changing, empty_paths, pins, sharing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.files import attached
 from turnkeep.services.lists import marks
@@ -71,6 +71,7 @@ def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[
         return earlier or _told(tx, change, command, Outcome.of(command.id, _id_used(command))), change.snapshot
 
     change.end_expired_turn()
+    empty_paths.leave(tx, change)
     outcome = Outcome.of(command.id, loaded) if isinstance(loaded, Refused) else _apply(tx, change, *loaded, catalog)
     snapshot = change.commit()
     facts = {"sender_id": _sender(command.actor), "fingerprint": _fingerprint(tx, command, sent)}

@@ -17,7 +17,7 @@ from turnkeep.core.stream import ENDED, Event, retold, without_rejected
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
-from turnkeep.services.chats import pins, ratings
+from turnkeep.services.chats import changing, empty_paths, pins, ratings
 from turnkeep.services.lists import marks
 from turnkeep.services.turns import lookup, paths, stream
 from turnkeep.store import paging, tables
@@ -83,7 +83,10 @@ class Reader(Struct, frozen=True):
 
 @optimistic
 def authorize(tx: Tx, reader: Reader, what: str) -> None:
-    audit.record_read(tx, reader.require(tx), what, reader.reason)
+    context = reader.require(tx)
+    if empty_paths.may_have_one(context.chat) and (change := changing.load(tx, reader.chat_id)):
+        empty_paths.leave(tx, change)
+    audit.record_read(tx, context, what, reader.reason)
 
 
 @optimistic
