@@ -281,7 +281,7 @@ async def test_state_and_context_are_sealed_exported_rightly_and_erased(desk, sy
     }
     assert f"{MARKER} context" not in msgspec.json.encode(records).decode() + await chats[1].export("json")
 
-    await acme.erasure((await acme.erase(subject="c-1", reason="Asked")).id, wait=True)
+    await acme.erasure((await acme.erase(subject="c-1")).id, wait=True)
     for chat in chats:
         assert not await stored(system, turns.c.memory, chat.id) + await stored(
             system, turns.c.message_context, chat.id
