@@ -95,6 +95,8 @@ async def desk(request, settings_on):
         app.add(cart, state=Cart, history=History(max_messages=0))
         app.add(router, router=True)
         app.add(Sdk("pydantic_ai", counting.url).agent(name="counter", output_type=[Nothing, Count]))
+        brief = History(compact="summarize", threshold_bytes=1024)
+        app.add(Sdk(SDKS[0], provider.url).agent(book, name="brief"), history=brief)
         for kind in SDKS:
             app.add(Sdk(kind, provider.url).agent(book, name=kind))
             app.add(Sdk(kind, provider.url).agent(put, name=f"{kind} with state"), state=NotedCart)
@@ -168,6 +170,16 @@ async def test_tool_calls_age_with_the_tool_log(desk, system):
     assert (await system.chats.sweep()).tool_parts == 2
     for chat in chats:
         assert not await stored(system, turns.c.tool_parts, chat.id) + await stored(system, chunks.c.tool, chat.id)
+
+
+@pytest.mark.parametrize("log_retention", [None, timedelta(days=1)])
+async def test_a_summary_is_given_tool_results_unless_it_would_outlast_them(desk, system, log_retention):
+    kim, message = (await system.tenant(log_retention=log_retention)).as_person("kim"), "Book".ljust(600, ".")
+    chat = await said(kim, message, "brief")
+    await answer(chat.send(message))
+    assert (await (await chat.send("Thanks")).result()).summary_covers
+    [_, to_summarize] = [text for _, text in desk.provider.requests[-2].messages]
+    assert message in to_summarize and ("QX-7" in to_summarize) == (log_retention is None)
 
 
 async def test_a_structured_output_is_data_and_names_its_type(kim):

@@ -12,6 +12,7 @@ from turnkeep.agents.run import Run
 from turnkeep.core import prompts, titles
 from turnkeep.core.journal import Call, Step
 from turnkeep.core.refusals import TurnkeepError
+from turnkeep.core.retention import Retention
 from turnkeep.core.text import clean
 from turnkeep.core.usage import Usage
 from turnkeep.core.window import History, Summary, summarized
@@ -49,7 +50,10 @@ async def _request(adapter: Adapter, run: Run, kind: Literal["title", "summary"]
 
 async def summarize(store: Store, claim: Claim, adapter: Adapter, history: History, run: Run) -> Summary | None:
     """Fold the oldest turns into the summary. If that fails, the run keeps its trimmed window."""
-    if not (made := await _request(adapter, run, "summary", prompts.summary_request(run.window))):
+    retention = Retention.of(claim.tenant, claim.turn.created_at)
+    # A summary lasts as long as its turns do, so it must not hold what goes sooner.
+    prompt = prompts.summary_request(run.window, with_results=not retention.turns_outlive_log)
+    if not (made := await _request(adapter, run, "summary", prompt)):
         return None
     text = "" if titles.is_refusal(made.text) else made.text
     # The log outlives a summary, which holds older turns than this one, so the text stays out of it.

@@ -50,9 +50,10 @@ def title_request(message: str) -> str:
     return head(message, 2000)
 
 
-def summary_request(window: Window) -> str:
+def summary_request(window: Window, *, with_results: bool) -> str:
     earlier = [tagged("summary", window.summary.text)] if window.summary else []
-    return "\n".join([*earlier, *_dialogue([_with_results(pair) for pair in window.to_summarize])])
+    pairs = [_with_results(pair) if with_results else pair for pair in window.to_summarize]
+    return "\n".join([*earlier, *_dialogue(pairs)])
 
 
 def _with_results(pair: Pair) -> Pair:

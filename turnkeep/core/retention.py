@@ -32,6 +32,10 @@ class Retention(Struct, frozen=True):
     def log_outlives_turns(self) -> bool:
         return self.oldest_log < self.oldest
 
+    @property
+    def turns_outlive_log(self) -> bool:
+        return self.oldest < self.oldest_log
+
     def without_outliving_log(self) -> "Retention":
         return Retention(self.oldest, max(self.oldest, self.oldest_log))
 
