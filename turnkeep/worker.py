@@ -31,6 +31,8 @@ from turnkeep.agents.threads import ToolThreads
 from turnkeep.client.chats import Chats
 from turnkeep.codecs.activations import ignore_foreign_metadata
 from turnkeep.core.refusals import Misconfigured, TurnkeepError
+from turnkeep.core.journal import Decider
+from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
 from turnkeep.ops import health
@@ -98,6 +100,9 @@ class App(SimplePlugin):
         max_requests: int = 50,
         retry_for: timedelta = timedelta(minutes=10),
         wait_limit: timedelta | None = None,
+        decided_by: Decider | Mapping[str, Decider] = "operators",
+        allow: Sequence[str] | None = None,
+        show_tools: Sequence[str] = (),
     ) -> None:
         """Offer an agent.
 
@@ -108,6 +113,9 @@ class App(SimplePlugin):
         By default its text streams unless a guardrail or a validator may yet reject it: `stream` overrules that.
         It makes at most `max_requests` model requests, and tries each again for `retry_for` if the provider fails.
         After `wait_limit` with no decision, an approval is denied, and any other request fails the turn.
+        `decided_by` puts approvals and questions to "operators" or the turn's "sender": all of them, or by tool.
+        `allow` names the roles, and teams as "team:NAME", that may use it: by default all but guests.
+        A guest sees the arguments, results and files only of the tools in `show_tools`.
         """
         added = register(
             agent,
@@ -127,6 +135,9 @@ class App(SimplePlugin):
             max_requests=max_requests,
             retry_for=retry_for,
             wait_limit=wait_limit,
+            decided_by=decided_by,
+            allow=allow,
+            show_tools=show_tools,
         )
         self._agents[added.entry.name] = added
 

@@ -5,6 +5,7 @@ import logging
 import uuid
 from contextlib import suppress
 
+from turnkeep.core.access import Caller
 from turnkeep.core.catalog import Catalog, Entry
 from turnkeep.core.refusals import NotFound, TurnkeepError
 from turnkeep.services.chats import catalogs
@@ -20,7 +21,7 @@ class MayBeNew(Exception):
 
 
 class _Remembered(Catalog):
-    def unknown(self, name: str) -> NotFound:
+    def unknown(self, name: str, caller: Caller | None = None) -> NotFound:
         raise MayBeNew
 
 

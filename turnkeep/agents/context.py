@@ -1,12 +1,14 @@
 """What a tool or a harness can do from inside its turn."""
 
+import inspect
 from collections.abc import Sequence
+from typing import get_args
 
 import msgspec
 
 from turnkeep.agents.run import Run, Scope, TurnContext, current_scope
 from turnkeep.core import limits
-from turnkeep.core.journal import Details, Reply, Step, Wait, WaitKind
+from turnkeep.core.journal import Decider, Details, Reply, Step, Wait, WaitKind
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.core.text import clean
 
@@ -30,17 +32,23 @@ def idempotency_key() -> str:
     return scope.run.idempotency_key(scope)
 
 
-async def _wait(kind: WaitKind, name: str, details: Details) -> Reply:
+async def _wait(kind: WaitKind, name: str, details: Details, to: Decider | None = None) -> Reply:
     scope = _scope()
-    [reply] = await scope.run.wait([Wait(f"{scope.key}/{kind}", kind, name, details)])
+    [reply] = await scope.run.wait([Wait(f"{scope.key}/{kind}", kind, name, details, to)])
     return reply
 
 
-async def ask(question: str, choices: Sequence[str] = ()) -> str:
+async def ask(question: str, choices: Sequence[str] = (), *, to: Decider | None = None) -> str:
     """Ask a person a question and wait for the answer. Give choices if the answer must be one of them."""
     # Models read the line above. A tool that calls this runs again from its start once the answer has come.
     details = Details(question=limits.content("question", question), choices=tuple(map(clean, choices)))
-    return (await _wait("question", "", details)).text
+    whom = None if to is None else limits.choice("addressee of a question", to, get_args(Decider))
+    return (await _wait("question", "", details, whom)).text
+
+
+# An agent may have `ask` itself as a tool. Its model must not choose who answers, so the SDKs are not shown `to`.
+_whole = inspect.signature(ask)
+ask.__signature__ = _whole.replace(parameters=list(_whole.parameters.values())[:-1])  # type: ignore[attr-defined]
 
 
 async def wait_for_event(name: str) -> str:

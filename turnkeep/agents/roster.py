@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -13,7 +13,9 @@ from turnkeep.agents.protocol import Adapter
 from turnkeep.agents.run import Rules
 from turnkeep.agents.state import StateType
 from turnkeep.core import limits
-from turnkeep.core.catalog import Entry, why_unfit
+from turnkeep.core.access import ROLES
+from turnkeep.core.catalog import TEAM_PREFIX, Entry, why_unfit
+from turnkeep.core.journal import Decider
 from turnkeep.core.refusals import Misconfigured, Refused
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
@@ -47,6 +49,9 @@ def register(
     max_requests: int,
     retry_for: timedelta,
     wait_limit: timedelta | None,
+    decided_by: Decider | Mapping[str, Decider],
+    allow: Sequence[str] | None,
+    show_tools: Sequence[str],
 ) -> Registered:
     adapter = adapt(agent, deps=deps)
     try:
@@ -71,6 +76,7 @@ def register(
         raise Misconfigured("max_requests= takes a whole number, 1 or more.")
     rules = Rules(
         budget=budget,
+        decided_by=_checked_deciders(decided_by),
         stream=stream,
         max_requests=max_requests,
         retry_seconds=retry_for.total_seconds(),
@@ -90,11 +96,35 @@ def register(
         why_not=why_not,
         input_schema=None if input_schema is None else dict(input_schema),
         flow=flow,
+        allow=None if allow is None else tuple(map(_role_or_team, _names("allow", allow))),
+        show_tools=_names("show_tools", show_tools),
         router=router,
         takes_files=adapter.kind != "harness",
         continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),
     )
     return Registered(entry, adapter, history, rules, None if state is None else StateType(state, name))
+
+
+def _names(option: str, given: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return tuple(limits.name("name", each) for each in ((given,) if isinstance(given, str) else given))
+    except (Refused, TypeError):
+        raise Misconfigured(f"{option}= takes a list of names, as text.") from None
+
+
+def _role_or_team(name: str) -> str:
+    if name.lower() in ROLES:
+        return name.lower()
+    if name.lower().startswith(TEAM_PREFIX) and (team := name[len(TEAM_PREFIX) :].strip()):
+        return TEAM_PREFIX + team
+    raise Misconfigured(f"allow= takes roles ({', '.join(ROLES)}) and teams, as team:NAME. {name!r} is neither.")
+
+
+def _checked_deciders(given: Decider | Mapping[str, Decider]) -> Decider | Mapping[str, Decider]:
+    by_tool = given if isinstance(given, Mapping) else {"": given}
+    if not all(isinstance(tool, str) and whom in get_args(Decider) for tool, whom in by_tool.items()):
+        raise Misconfigured('decided_by= takes "operators" or "sender", or a dict from tools\' names to one of those.')
+    return dict(given) if isinstance(given, Mapping) else given
 
 
 def _checked_schema(name: str, schema: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

@@ -16,6 +16,7 @@ from typing import Any, NoReturn, Protocol
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from opentelemetry.trace import Span
 from temporalio.client import Client
 
@@ -26,7 +27,7 @@ from turnkeep.agents.files import Files
 from turnkeep.agents.journal import Journal, asked_again, shown
 from turnkeep.agents.state import StateType
 from turnkeep.core.endings import Finish
-from turnkeep.core.journal import MEMORY_STEP, Call, Decision, Details, Reply, Step, Wait, spent_on
+from turnkeep.core.journal import MEMORY_STEP, Call, Decider, Decision, Details, Reply, Step, Wait, spent_on
 from turnkeep.core.memory import Memory
 from turnkeep.core.notices import AwaitedWorkflow
 from turnkeep.core.parts import FilePart, StoredPart
@@ -70,6 +71,13 @@ class Rules(Struct, frozen=True, kw_only=True):
     time_limit: float = 1800
     """Seconds for one stretch of a turn, between waits."""
     wait_limit: float | None = None
+    decided_by: Decider | Mapping[str, Decider] = "operators"
+
+    def addressed(self, wait: Wait) -> Wait:
+        if wait.to or wait.kind not in ("approval", "question"):
+            return wait
+        whom = self.decided_by
+        return replace(wait, to=whom if isinstance(whom, str) else whom.get(wait.name or "ask"))
 
 
 class Recorder(Protocol):
@@ -231,7 +239,7 @@ class Run:
         decisions = [self._decision_on(wait) for wait in waits]
         for wait in (wait for wait, decision in zip(waits, decisions, strict=True) if not decision):
             was_other = any(id(each) not in self._used_decisions for each in self.journal.decisions(wait.key))
-            self.waits.append(asked_again(wait) if was_other and wait.kind != "event" else wait)
+            self.waits.append(self.rules.addressed(asked_again(wait) if was_other and wait.kind != "event" else wait))
         if not all(decisions):
             self.journal.begin()
             await self.park()

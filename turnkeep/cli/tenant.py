@@ -83,12 +83,14 @@ async def set_limits(
     call: Call,
     max_running_turns: Annotated[str | None, typer.Option(metavar="N|none", help="Turns that run at once.")] = None,
     turns_per_minute: Annotated[str | None, typer.Option(metavar="N|none", help="For each person.")] = None,
+    guest_turns_per_minute: Annotated[str | None, typer.Option(metavar="N|none", help="For each guest.")] = None,
     daily_spending: Annotated[str | None, typer.Option(metavar="DOLLARS|none", help="For each day (UTC).")] = None,
 ) -> None:
     """Show or set the limits past which a new turn is refused. Those left out stay."""
     given = {
         "max_running_turns": max_running_turns,
         "turns_per_minute": turns_per_minute,
+        "guest_turns_per_minute": guest_turns_per_minute,
         "daily_spending": daily_spending and daily_spending.strip().removeprefix("$"),
     }
     await _change(call, **{name: _limit(typed) for name, typed in given.items() if typed is not None})

@@ -26,6 +26,7 @@ class Changes(TypedDict, total=False):
     own_key: bool
     max_running_turns: int | None
     turns_per_minute: int | None
+    guest_turns_per_minute: int | None
     daily_spending: Decimal | float | None
 
 

@@ -27,7 +27,7 @@ _EXPORT_PAGE = 25
 
 async def send_turn(sender: Sender, kind: type[commands.NewTurn], chat_id: str, /, **fields: Any) -> Turn:
     sent = await sender.send(kind, chat_id, **fields)
-    reader, turn_id = Reader(sender.actor, sent.chat_id), fields["turn_id"] or sent.id
+    reader, turn_id = Reader(sender.actor, sent.chat_id), sent.turn_id or fields["turn_id"] or sent.id
     return Turn(sender, reader, turn_id, sent, is_audited=fields.get("reads_answer", False))
 
 
@@ -82,6 +82,7 @@ class Chat:
     ) -> Turn:
         """Returns once the turn is admitted. With `after`, only if that is still the latest turn.
 
+        If the waiting turn has put a question to the caller, the message answers it, and that turn is returned.
         `context` is for the agent's dependencies and tools. No model or reader is given it.
         The workflow whose ID is `notify` gets the signal `turnkeep.turn` when the turn ends, waits or is refused.
         """

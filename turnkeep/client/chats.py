@@ -8,14 +8,22 @@ from temporalio.client import Client
 
 from turnkeep.client.admin import Admin
 from turnkeep.client.session import Session
-from turnkeep.core.commands import Actor
+from turnkeep.core import limits
+from turnkeep.core.access import Role
+from turnkeep.core.commands import Actor, checked_actor
 from turnkeep.core.privacy import Swept
-from turnkeep.services.access import tenants
+from turnkeep.services.access import members, tenants
 from turnkeep.services.privacy import rotation
 from turnkeep.settings import Settings
 from turnkeep.transport.backend import Backend, open_backend
 from turnkeep.transport.moving import Mover
 from turnkeep.transport.sweep import Sweeper
+
+
+async def add_if_new(backend: Backend, person: Actor, role: Role) -> None:
+    person = checked_actor(person)
+    if not await backend.store.read(members.is_known, person):
+        await backend.store.write(members.add_on_sign_in, person, role)
 
 
 class Tenant(Admin):
@@ -27,6 +35,15 @@ class Tenant(Admin):
 
     def as_person(self, name: str) -> Session:
         return Session(self._backend, replace(self.actor, kind="person", name=name))
+
+    async def sign_in(self, name: str, *, role: Role = "guest") -> Session:
+        """As `as_person`, but someone who is new is first added with this role and the content permission.
+
+        It changes nobody who exists, and raises `NotFound` for someone who was removed.
+        """
+        person = self.as_person(name)
+        await add_if_new(self._backend, person.actor, limits.choice("role of a new person", role, members.NEW_PEOPLE))
+        return person
 
     def as_service(self, name: str) -> Session:
         return Session(self._backend, replace(self.actor, kind="service", name=name))

@@ -73,6 +73,11 @@ class Sent:
         self._sender, self._outcome = sender, outcome
         self.chat_id, self.id = chat_id, command_id
 
+    @property
+    def turn_id(self) -> str | None:
+        """The turn that the command made or was about, once its outcome is known."""
+        return self._outcome.turn if self._outcome else None
+
     async def outcome(self) -> Outcome:
         """Wait for a worker to apply or refuse it."""
         store, seconds = self._sender.backend.store, self._sender.backend.settings.timeout

@@ -64,7 +64,7 @@ class Session:
         return await self._store.read(members.me, self.actor)
 
     async def agents(self) -> builtins.list[Entry]:
-        """The catalog: the agents and flows that workers offer."""
+        """The catalog: the agents and flows that workers offer, and that allow the caller."""
         return await self._store.read(catalogs.entries, self.actor, self._backend.settings.task_queue)
 
     async def start(
@@ -183,6 +183,7 @@ class Session:
         chat: str | None = None,
         ids: Sequence[str] | None = None,
         details: bool = True,
+        mine: bool = False,
         limit: int = 50,
         cursor: str | None = None,
     ) -> Page[Request]:
@@ -190,9 +191,10 @@ class Session:
 
         Seeing details is an audited read, so poll without them, and ask for each new request's once, by `ids`.
         That gives those requests in any state, and so also tells who decided one.
+        With `mine`, and always for a guest, they are only those that are put to the caller as their turn's sender.
         """
         run = self._store.write if limits.flag("details", details) else self._store.read
-        return await run(requests.open_page, self.actor, chat, limit, cursor, details, ids)
+        return await run(requests.open_page, self.actor, chat, limit, cursor, details, ids, limits.flag("mine", mine))
 
     async def _decide(self, request_id: str, **decision: Any) -> Sent:
         chat_id = await self._store.read(requests.chat_of, self.actor, request_id)

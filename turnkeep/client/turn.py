@@ -40,6 +40,7 @@ class Turn:
     async def _admitted(self) -> None:
         if self.sent:
             (await self.sent.outcome()).raise_if_refused()
+            self.id = self.sent.turn_id or self.id  # a signal's message may have answered the turn that waited
 
     async def _audit(self, what: str) -> None:
         await self._admitted()

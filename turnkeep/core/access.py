@@ -4,12 +4,24 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from turnkeep.core.refusals import Forbidden, NoContentPermission, NotAPerson, ReasonRequired, Refused
+from turnkeep.core.refusals import (
+    Forbidden,
+    NoContentPermission,
+    NotAPerson,
+    NotFound,
+    ReasonRequired,
+    Refused,
+    no_such_chat,
+)
 
-Role = Literal["reader", "member", "operator", "admin"]
+Role = Literal["guest", "reader", "member", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
 Deleters = Literal["admins", "guests", "everyone"]
 """Which owners may delete, beside admins."""
+OPERATOR_ID = "operator"
+"""That of whoever holds the root key and acts for nobody."""
+GUEST_KEY_SEPARATOR = "\t"
+"""No ID can hold it."""
 
 
 class Caller(Struct, frozen=True):
@@ -20,6 +32,16 @@ class Caller(Struct, frozen=True):
     content: bool
     unmapped: bool = False
     """An outside identity that is mapped to nobody, acting as its binding's service."""
+    teams: frozenset[str] = frozenset()
+    """Their names. They are loaded only if an agent's `allow` names a team."""
+
+    @property
+    def is_guest(self) -> bool:
+        return self.role == "guest"
+
+    def own_key(self, chosen_id: str) -> str:
+        """What a turn's ID or a thread's is unique as. Staff share one set of IDs, and each guest has their own."""
+        return f"{chosen_id}{GUEST_KEY_SEPARATOR}{self.id}" if self.is_guest else chosen_id
 
     def is_at_least(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -56,27 +78,32 @@ class Rule(Struct, frozen=True):
     person: bool = False
     chat: Literal["any", "readable", "open", "listed", "own"] = "any"
     unmapped: bool = False
+    guest: bool = False
+    """A guest may, whatever `role` says. To them, all else does not exist."""
 
 
-FACTS = Rule("see a chat's facts", unmapped=True)
-START = Rule("start a chat", "member", unmapped=True)
-UPLOAD = Rule("upload a file", "member", unmapped=True)
+FACTS = Rule("see a chat's facts", unmapped=True, guest=True)
+START = Rule("start a chat", "member", unmapped=True, guest=True)
+UPLOAD = Rule("upload a file", "member", unmapped=True, guest=True)
 IMPORT = Rule("import a chat", "member", content=True)
-READ = Rule("read a chat", content=True, chat="readable", unmapped=True)
-CONTINUE = Rule("continue a chat", "member", content=True, chat="open", unmapped=True)
-FORK = Rule("fork a chat", "member", content=True, chat="open")
-STOP = Rule("stop a turn", "member", content=True, chat="open", unmapped=True)
+READ = Rule("read a chat", content=True, chat="readable", unmapped=True, guest=True)
+CONTINUE = Rule("continue a chat", "member", content=True, chat="open", unmapped=True, guest=True)
+FORK = Rule("fork a chat", "member", content=True, chat="open", guest=True)
+STOP = Rule("stop a turn", "member", content=True, chat="open", unmapped=True, guest=True)
 SHARE = Rule("share a chat", content=True, person=True, chat="own")
 UNSHARE = Rule("unshare a chat or list its shares", person=True, chat="own")
-RENAME = Rule("rename a chat", content=True, person=True, chat="own")
-MARK = Rule("mark a chat", content=True, person=True, chat="listed")
-RATE = Rule("rate a turn", content=True, chat="open")
+RATE = Rule("rate a turn", content=True, chat="open", guest=True)
 SEE_RATINGS = Rule("see other people's ratings", "operator")
-DELETE = Rule("delete a chat or a turn", person=True, chat="own")
+DELETE = Rule("delete a chat or a turn", person=True, chat="own", guest=True)
+RENAME = Rule("rename a chat", content=True, person=True, chat="own", guest=True)
+MARK = Rule("mark a chat", content=True, person=True, chat="listed", guest=True)
 SEE_READS = Rule("see who read a chat", content=True, person=True, chat="own")
-LIST = Rule("list chats", person=True)
-SEARCH = Rule("search chats", content=True, person=True)
-BROWSE = Rule("see the tenant's agents and requests")
+SEARCH = Rule("search chats", content=True, person=True, guest=True)
+LIST = Rule("list chats", person=True, guest=True)
+BROWSE = Rule("see the tenant's agents and requests", guest=True)
+SEE_TENANT = Rule("see the tenant's settings, people and teams")
+USE_CODEC = Rule("use the codec server")
+DECIDE_OWN = Rule("decide a request", "member", content=True, chat="open", unmapped=True, guest=True)
 DECIDE = Rule("decide a request", "operator", content=True)
 GRANT = Rule("grant budget or send an event", "operator")
 ADMINISTER = Rule("administer a tenant", "admin")
@@ -92,18 +119,23 @@ def refusal(
     anyone_may_give_reason: bool = False,
 ) -> Refused | None:
     """Why the caller may not do this now, or None if they may."""
+    if caller.is_guest and not rule.guest:
+        return NotFound(f"A guest has no way to {rule.doing}.")
+    if caller.is_guest and rule.chat != "any" and not (relation.owner or relation.shared):
+        return no_such_chat()
     if rule.person and not caller.is_person:
         return NotAPerson(f"Only a person can {rule.doing}: a service owns no chats. Act as a person.")
     is_about_their_own = rule in (STOP, MARK) and (relation.owner or (relation.ownerless and relation.sent_turn))
     if rule.content and not caller.content and not is_about_their_own:
         return NoContentPermission(f"It takes the content permission to {rule.doing}. Ask an admin for it.")
-    if not caller.is_at_least(rule.role):
+    if not (caller.is_guest or caller.is_at_least(rule.role)):
         return Forbidden(f"It takes the role {rule.role} to {rule.doing}, and yours is {caller.role}. Ask an admin.")
     if caller.unmapped and not (rule.unmapped and relation.in_thread and (relation.is_open or rule.chat == "any")):
         is_private = rule.unmapped and relation.in_thread
         why = "This thread is a person's private chat" if is_private else "It can only chat in its own thread"
         return Forbidden(f"This identity is unmapped. {why}. Ask an admin to map it to a person.")
-    if rule.chat == "own" and not relation.owner:
+    # A fork keeps its source's data subject, so erasing the guest would miss their fork of another's chat.
+    if (rule.chat == "own" or (rule is FORK and caller.is_guest)) and not relation.owner:
         return Forbidden(f"Only its owner can {rule.doing}.")
     if rule.chat == "listed" and relation.ownerless:
         return Forbidden("This chat has no owner and is on no list, so it has no marks.")
@@ -122,7 +154,7 @@ def refusal(
 
 def refusal_to_delete(caller: Caller, deleters: Deleters) -> Refused | None:
     """For an owner who is no admin."""
-    if deleters == "everyone" or (deleters == "guests" and not caller.is_at_least("reader")):
+    if deleters == "everyone" or (deleters == "guests" and caller.is_guest):
         return None
     return Forbidden("This tenant keeps deleting to its admins. Ask one, or remove the chat from your list.")
 

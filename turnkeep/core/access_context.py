@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnkeep.core import access
+from turnkeep.core import access, guests
 from turnkeep.core.access import Caller, Relation, Rule
 from turnkeep.core.commands import Actor, SomeCommand
 from turnkeep.core.records import ChatRow, TenantRow
@@ -16,7 +16,7 @@ class AccessContext(Struct, frozen=True):
     tenant: TenantRow
     caller: Caller
     found: ChatRow | None = None
-    """The chat in any status, if it is this tenant's."""
+    """The chat in any status, if it is this tenant's. For a guest, only if it is theirs or shared with them."""
     relation: Relation = access.UNRELATED
     retention: Retention = Retention()
     thread: str | None = None
@@ -38,8 +38,9 @@ class AccessContext(Struct, frozen=True):
             raise no_such_chat()
         return self.found
 
-    def with_member_id(self, command: SomeCommand) -> SomeCommand:
-        """Bind a command to this member: a signal may wait until someone else has their name."""
+    def ready_to_seal(self, command: SomeCommand) -> SomeCommand:
+        """Vet a guest's command, and bind any to its member: a signal may wait until someone else has their name."""
+        command = guests.vetted(self.caller, command)
         if self.actor.kind == "operator" or self.actor.outside_user:
             return command
         return replace(command, actor=replace(self.actor, member_id=self.caller.id))

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from turnkeep.core import files, limits
+from turnkeep.core import decisions, files, limits
+from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog, Entry, input_for
 from turnkeep.core.commands import SendTurn
 from turnkeep.core.parts import FilePart
 from turnkeep.core.privacy import same_subject
-from turnkeep.core.records import Content, TurnRow, plain
+from turnkeep.core.records import Content, RequestRow, TurnRow, plain
 from turnkeep.core.refusals import (
     AlreadyExists,
     Busy,
@@ -47,6 +48,8 @@ class EarlierUse(Struct, frozen=True):
     subject: Content | None = None
     fork_point: str | None = None
     """If that chat is a fork: the ID of the last turn that it copied."""
+    answered: RequestRow | None = None
+    """Set, and `turn` is not, if the message under that ID made no turn but answered this question."""
 
 
 def unless_repeat(
@@ -59,6 +62,10 @@ def unless_repeat(
 ) -> Refused | None:
     """`AlreadyExists`, unless this is the very request that first used its turn ID. `named` has its files."""
     home, chat, stored = earlier.home, earlier.home.chat, earlier.turn
+    if question := earlier.answered:
+        is_own = in_chat in (None, chat.id) and question.put_to == home.caller.id and not (replaces or turn.files)
+        is_same = is_own and (home.relation.in_thread or not turn.opens) and decisions.was_answer(question, turn.text)
+        return None if is_same else turn_id_used(str(question.answered_as))
     if stored is None:
         raise no_such_turn()
     was_first, subject = stored.number == chat.fork_after + 1, earlier.subject and plain(earlier.subject, "subject")
@@ -88,11 +95,10 @@ def is_hand_over(turn: SendTurn, thread: Thread, entry: Entry, catalog: Catalog)
     return bool(present and present.router and entry is not present and turn.after == thread.latest_turn)
 
 
-def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Refused]:
+def objections(turn: SendTurn, thread: Thread, catalog: Catalog, sender: Caller) -> Iterator[Refused | None]:
     name = turn.agent or thread.agent or ""
-    entry = catalog.find(name)
-    if entry is None:
-        yield catalog.unknown(name)
+    yield catalog.refusal(name, sender)
+    if (entry := catalog.find(name)) is None:
         return
     if not turn.trigger and (cannot_chat := unless_it_chats(entry)):
         yield cannot_chat
@@ -107,10 +113,7 @@ def objections(turn: SendTurn, thread: Thread, catalog: Catalog) -> Iterator[Ref
         yield not_a_turn()
     if thread.agent and not _may_take_over(entry, thread.agent, catalog):
         yield OtherAgent(f"This chat is with {thread.agent}, and {entry.name} cannot take it over. Start a new chat.")
-    if turn.data_subject and not same_subject(turn.data_subject, thread.subject):
-        yield other_subject()
-    if turn.after not in (None, thread.latest_turn):
-        yield NotLatest(f"The latest turn is {thread.latest_turn!r}, not {turn.after!r}. Read it first, or fork.")
+    yield from misplaced(turn, thread)
     if thread.is_busy and turn.if_busy == "refuse" and not is_hand_over(turn, thread, entry, catalog):
         yield Busy("A turn is still running or waiting. Try again later, queue the message, or interrupt.")
     elif thread.queued >= limits.QUEUED_TURNS and turn.if_busy != "interrupt":
@@ -121,6 +124,14 @@ def unless_it_chats(entry: Entry) -> Refused | None:
     if entry.conversation_input is None:
         return NoConversationInput(f"{entry.name} cannot chat: {entry.why_not}. Start it as a one-off job.")
     return None
+
+
+def misplaced(turn: SendTurn, thread: Thread) -> Iterator[Refused]:
+    """The chat is not as the message's sender takes it to be."""
+    if turn.data_subject and not same_subject(turn.data_subject, thread.subject):
+        yield other_subject()
+    if turn.after not in (None, thread.latest_turn):
+        yield NotLatest(f"The latest turn is {thread.latest_turn!r}, not {turn.after!r}. Read it first, or fork.")
 
 
 def _may_take_over(entry: Entry, present: str, catalog: Catalog) -> bool:

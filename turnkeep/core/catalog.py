@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnkeep.core.refusals import Invalid, NotFound
+from turnkeep.core.access import OPERATOR_ID, Caller
+from turnkeep.core.refusals import Forbidden, Invalid, NotFound, Refused
 
 AgentKind = Literal["pydantic_ai", "openai_agents", "remote", "harness"]
+TEAM_PREFIX = "team:"
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -23,18 +26,41 @@ class Entry(Struct, frozen=True, kw_only=True):
     router: bool = False
     continue_from: tuple[str, ...] = ()
     takes_files: bool = True
+    allow: tuple[str, ...] | None = None
+    """The roles, and the teams as `team:NAME`, that may send it messages. None is all but guests."""
+    show_tools: tuple[str, ...] = ()
+    """The tools whose arguments and results a guest sees."""
+
+    def allows(self, caller: Caller) -> bool:
+        if self.allow is None or caller.id == OPERATOR_ID:
+            return not caller.is_guest
+        return caller.role in self.allow or any(TEAM_PREFIX + team in self.allow for team in caller.teams)
 
 
 class Catalog:
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
         self._by_name = {entry.name.casefold(): entry for entry in entries}
+        self.names_teams = any(each.startswith(TEAM_PREFIX) for entry in entries for each in entry.allow or ())
 
     def find(self, name: str) -> Entry | None:
         return self._by_name.get(name.casefold())
 
-    def unknown(self, name: str) -> NotFound:
-        known = ", ".join(entry.name for entry in self.entries) or "none"
+    def offered_to(self, caller: Caller) -> list[Entry]:
+        allowed = [entry for entry in self.entries if entry.allows(caller)]
+        return [replace(each, allow=("guest",), continue_from=()) for each in allowed] if caller.is_guest else allowed
+
+    def refusal(self, name: str, caller: Caller) -> Refused | None:
+        """To a guest, an agent that does not allow them does not exist."""
+        entry = self.find(name)
+        if entry is None or (caller.is_guest and not entry.allows(caller)):
+            return self.unknown(name, caller)
+        if not entry.allows(caller):
+            return Forbidden(f"{entry.name} is not open to your role or your teams. Choose another agent.")
+        return None
+
+    def unknown(self, name: str, caller: Caller | None = None) -> NotFound:
+        known = ", ".join(entry.name for entry in (self.offered_to(caller) if caller else self.entries)) or "none"
         return NotFound(f"There is no agent named {name!r}. Choose one of: {known}.")
 
 

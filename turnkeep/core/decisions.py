@@ -1,13 +1,18 @@
 """Who may settle a waiting turn's request, and which decision fits which kind of request."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from turnkeep.core import access
+from turnkeep.core.access import Caller
+from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Decide
 from turnkeep.core.journal import Decision, Details, Reply, Wait, WaitKind
-from turnkeep.core.records import RequestRow, plain
-from turnkeep.core.refusals import AlreadyDecided, Forbidden, Invalid
+from turnkeep.core.records import ChatRow, RequestRow, plain
+from turnkeep.core.refusals import AlreadyDecided, Forbidden, Invalid, Refused
 
+_OPERATORS = "operators"
 _HOW_TO_SETTLE: dict[WaitKind, str] = {
     "approval": "This request is for a tool's approval. Approve it or deny it.",
     "question": "This request is a question. Answer it, or stop the turn.",
@@ -19,6 +24,33 @@ _HOW_TO_SETTLE: dict[WaitKind, str] = {
 
 def rule_for(kind: str) -> access.Rule:
     return access.DECIDE if kind in ("approval", "question") else access.GRANT
+
+
+def refusal(context: AccessContext, kind: str, put_to: str | None, *, sender_removed: bool) -> Refused | None:
+    """Why the caller may not decide a request. Operators take over one whose sender is removed, to dismiss it."""
+    if put_to == context.caller.id:
+        return context.refusal(access.DECIDE_OWN)
+    senders = Forbidden("This request is put to whoever sent the turn's message, and only they can decide it.")
+    return context.refusal(rule_for(kind)) or (senders if put_to and not sender_removed else None)
+
+
+def deciders(still_open: Sequence[RequestRow]) -> str | None:
+    """A chat's column of that name."""
+    whom = {each.put_to or _OPERATORS for each in still_open if rule_for(each.kind) is access.DECIDE}
+    return " ".join(sorted(whom)) if whom - {_OPERATORS} else None
+
+
+def is_put_to(caller: Caller, chat: ChatRow) -> bool:
+    """The chat waits for an approval or an answer from them, as its turn's sender."""
+    return caller.id in (chat.deciders or "").split()
+
+
+def waits_for(caller: Caller, chat: ChatRow) -> bool:
+    if is_put_to(caller, chat):
+        return caller.content
+    is_for_operators = _OPERATORS in (chat.deciders or _OPERATORS).split()
+    needs_decision = any(rule_for(kind) is access.DECIDE for kind in chat.waits.split())
+    return is_for_operators and needs_decision and access.refusal(access.DECIDE, caller) is None
 
 
 def check_fit(decision: Decide, kind: WaitKind) -> None:
@@ -38,6 +70,19 @@ def reply_to(request: RequestRow, decision: Decide, by: str) -> Reply:
     return Reply(decision.approve, text, decision.tokens, decision.cost, by)
 
 
+def reply_by_message(question: RequestRow, text: str, by: str) -> Reply:
+    return Reply(text=_answer(question, text), by=by)
+
+
+def was_answer(question: RequestRow, text: str) -> bool:
+    given = decision_of(question).reply.text
+    return text == given or (given in details_of(question).choices and _folded(text) == _folded(given))
+
+
+def _folded(choice: str) -> str:
+    return choice.strip().casefold()
+
+
 def already_decided(request: RequestRow) -> AlreadyDecided:
     if request.state != "decided":
         return AlreadyDecided("This request's turn has ended, so there is nothing to decide.")
@@ -55,7 +100,7 @@ def _answer(question: RequestRow, text: str) -> str:
     choices = details_of(question).choices
     if not choices or text in choices:
         return text
-    alike = [choice for choice in choices if choice.strip().casefold() == text.strip().casefold()]
+    alike = [choice for choice in choices if _folded(choice) == _folded(text)]
     if len(alike) != 1:
         raise Invalid("The answer must be one of the question's choices. Give one exactly.")
     return alike[0]

@@ -13,6 +13,7 @@ from turnkeep.core.memory import Memory
 from turnkeep.core.usage import BudgetReached, Usage
 
 WaitKind = Literal["approval", "question", "budget", "event", "workflow"]
+Decider = Literal["operators", "sender"]
 
 
 MEMORY_STEP = "memory-"
@@ -134,6 +135,8 @@ class Wait(Struct, frozen=True):
     name: str = ""
     """The tool to approve, the event to wait for, or the ID of the workflow."""
     details: Details = Details()
+    to: Decider | None = None
+    """Whom an approval or a question is put to. None leaves that to the agent's `decided_by`."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

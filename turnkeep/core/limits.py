@@ -17,6 +17,8 @@ ANSWER_BYTES = 4 * MIB
 TOOL_RESULT_BYTES = 4 * MIB
 FILES, FILE_BYTES = 20, 50 * MIB
 """For one message."""
+UNSENT_UPLOADS = 1000
+"""For each member. A guest may have those of one message."""
 PINS, PIN_BYTES = 50, 2 * KIB
 QUEUED_TURNS = 100
 EARLY_EVENTS = 100

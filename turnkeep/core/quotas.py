@@ -3,6 +3,7 @@
 from decimal import ROUND_CEILING, Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
+from turnkeep.core import limits
 from turnkeep.core.access import Caller
 from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import Invalid, RateLimited
@@ -21,7 +22,8 @@ class Meter(NamedTuple):
 
 
 def turns_per_minute(tenant: TenantRow, caller: Caller) -> int | None:
-    return tenant.turns_per_minute if caller.is_person else None
+    fitting = (caller.is_person and tenant.turns_per_minute, caller.is_guest and tenant.guest_turns_per_minute)
+    return min(filter(None, fitting), default=None)
 
 
 def with_turn(sent: Meter, now: int) -> Meter:
@@ -50,6 +52,15 @@ def spending_refusal(most: int, spent: Meter, now: int) -> RateLimited | None:
         return None
     seconds = (start_of_day(now) + DAY - now) / 1e6
     return RateLimited.after(seconds, "This tenant has reached its limit of spending for the day (UTC).")
+
+
+def upload_refusal(caller: Caller, unsent: int, oldest_at: int, now: int) -> RateLimited | None:
+    """`unsent` counts the caller's uploads of the last day that no message has taken."""
+    most = limits.FILES if caller.is_guest else limits.UNSENT_UPLOADS
+    if unsent < most:
+        return None
+    cause = f"You have {most} uploads that no message has taken, which is the limit. Sending them makes room."
+    return RateLimited.after((oldest_at + DAY - now) / 1e6, cause)
 
 
 def millionths(amount: Decimal) -> int:

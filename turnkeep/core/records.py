@@ -75,6 +75,7 @@ class TenantRow(Struct):
     reason_readers: Literal["operators", "everyone"] = "operators"
     max_running_turns: int | None = None
     turns_per_minute: int | None = None
+    guest_turns_per_minute: int | None = 20
     daily_spending: int | None = None
     deleters: Deleters = "guests"
     webhooks: int = 0
@@ -129,6 +130,7 @@ class ChatRow(Struct):
     deletions: int = 0
     indexed_version: int = 0
     waits: str = ""
+    deciders: str | None = None
     wait_until: int = 0
     activity_at: int = 0
     activity_count: int = 0
@@ -188,6 +190,7 @@ class TurnRow(Struct):
     retry_chat_id: str | None = None
     output_type: str | None = None
     traceparent: str | None = None
+    shown_tools: str | None = None
     notify: str | None = None
     message_context: Content | None = None
     delayed_by: DelayCause | None = None
@@ -222,6 +225,8 @@ class RequestRow(Struct):
     name: str
     state: Literal["open", "decided", "closed"]
     created_at: int
+    put_to: str | None = None
+    answered_as: str | None = None
     details: Content | None = None
     reply: Content | None = None
 

@@ -13,6 +13,8 @@ A chat runs one turn at a time, its *current* turn. Later turns wait in its queu
 An ended turn never changes state again: a retry is a new turn. Turns run in the order of their numbers.
 The chat's own `state` is that of its current turn or, when idle, of the last one that ran.
 
+A message from someone to whom the waiting turn has put a question makes no turn: it settles that request.
+
 An import passes each of its turns through `running` to its end, at that turn's own times, while the chat is reserved.
 
 The turns form a tree, of which one path is the chat (see `versions`). Every new turn joins that path at its head, and
@@ -112,6 +114,7 @@ from turnkeep.core.transitions import (
     Spend,
     Summarized,
     Suspend,
+    TakeTurnId,
     TitleGenerated,
     Transition,
     TurnsDeleted,
@@ -142,9 +145,12 @@ def needs(state: LoadedChat, given: Input) -> list[LazyField]:
     interrupts = isinstance(command, NewTurn) and command.if_busy == "interrupt"
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
     cancels = isinstance(given, Cancel) and state.current is not None and state.current.id in given.turn_ids
+    may_answer = isinstance(command, SendTurn) and state.chat.deciders
     wanted: dict[LazyField, object] = {
         "output": state.current and (interrupts or stops or cancels or isinstance(given, Fail | WaitRanOut)),
-        "requests": isinstance(command, Decide | SendEvent) or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
+        "requests": may_answer
+        or isinstance(command, Decide | SendEvent)
+        or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
         "pins": isinstance(command, RemovePin | Retry | Regenerate)
         or (isinstance(command, SendTurn | Edit) and pin_in(command.text)),
     }
@@ -298,6 +304,10 @@ class _Machine:
         if found.earlier_use:
             barred = context.refusal(access.START if sent.opens else access.CONTINUE)
             refuse(barred, admission.unless_repeat(sent, found.earlier_use, found.files, in_chat=chat.id))
+            if found.earlier_use.answered:
+                turn_id = found.earlier_use.answered.turn_id
+        elif question := self._question_answered_by(sent, context):
+            turn_id = self._answer_by_message(question, sent, context, found)
         else:
             barred = self._start_refusal(context, found) if is_first else context.refusal(access.CONTINUE)
             refuse(
@@ -307,7 +317,9 @@ class _Machine:
                 else None,
                 None if barred else files.unless_known(sent.files, found.files),
                 None if barred else self._pin_refusal(sent),  # it would tell a stranger what is pinned
-                *admission.objections(sent, self._thread(chat.agent, found if sent.data_subject else None), catalog),
+                *admission.objections(
+                    sent, self._thread(chat.agent, found if sent.data_subject else None), catalog, context.caller
+                ),
             )
             if is_first:
                 chat.trigger, chat.created_at = sent.trigger, self.now
@@ -353,7 +365,9 @@ class _Machine:
             return turn_id
         if failed.set_aside:  # its finished steps answered another conversation
             raise Invalid("That turn is in a version that was set aside. Switch to it first, or regenerate it.")
-        refuse(self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog))
+        refuse(
+            self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog, context.caller)
+        )
         chain: dict[str, Any] = {
             "retry_of": failed.retry_of or failed.id,
             "retry_chat_id": failed.retry_chat_id or failed.origin or chat.id,
@@ -375,7 +389,7 @@ class _Machine:
             )
         address: dict[str, Any] = {"id": given.turn_id, "chat": self.chat.id, "actor": sender.actor}
         following = checked(SendTurn(**address, text=given.message, agent=given.agent, if_busy="queue"))
-        refuse(*admission.objections(following, self._thread(turn.agent), catalog))
+        refuse(*admission.objections(following, self._thread(turn.agent), catalog, sender.caller))
         passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent, "notify": turn.notify}
         # A queued version will set the router's turn aside, and must find the hand-over among what follows that.
         first_version = next((at for at, queued in enumerate(self.queue) if queued.replaces), None)
@@ -416,12 +430,14 @@ class _Machine:
         agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
         fields = {"message_context": as_json(sent.context) if sent.context else None, **fields}
         fields = {"traceparent": sent.traceparent, "notify": sent.notify, **fields}
+        entry = catalog.find(agent)
         turn = TurnRow(
             chat_id=chat.id,
             number=chat.turns + 1,
             id=sent.turn_id or sent.id,
             tenant_id=chat.tenant_id,
-            agent=entry.name if (entry := catalog.find(agent)) else agent,
+            agent=entry.name if entry else agent,
+            shown_tools="\n".join(entry.show_tools if entry else ()) or None,
             sender_id=caller.id,
             sender=caller.name,
             sender_is_person=caller.is_person,
@@ -443,7 +459,7 @@ class _Machine:
         else:
             self._overtake(self.queue, turn)
             self._make_current(turn)
-        self.writes.append(Insert(copy(turn)))
+        self.writes += [Insert(copy(turn)), TakeTurnId(caller.own_key(turn.id))]
         if sent.files:
             self.writes.append(AttachFiles(copy(turn), sent.files))
         return turn
@@ -497,7 +513,7 @@ class _Machine:
         refuse(
             files.unless_known(named, known),
             self._pin_refusal(again, found.pins),
-            *admission.objections(again, self._thread(original.agent), catalog),
+            *admission.objections(again, self._thread(original.agent), catalog, context.caller),
         )
         if self.current and original.number > self.current.number:  # an interrupt would run before it
             raise Busy(
@@ -621,8 +637,10 @@ class _Machine:
             if arrived := next(early_events, None):
                 self._update(arrived, key=wait.key)
             else:
+                is_senders = wait.to == "sender" and not self.chat.trigger  # nobody is watching a one-off job
+                put_to, details = _loaded(self.current).sender_id if is_senders else None, as_json(wait.details)
                 self._add_request(
-                    request_id, wait.key, wait.kind, wait.name, state="open", details=as_json(wait.details)
+                    request_id, wait.key, wait.kind, wait.name, state="open", put_to=put_to, details=details
                 )
         self.chat.wait_until = self.now + round(given.wait_limit * 1e6) if given.wait_limit else 0
         self._set_current_state("waiting")
@@ -645,20 +663,47 @@ class _Machine:
                 self._settle(request, Reply(approved=False, text=NOBODY_DECIDED))
 
     def _decide_request(self, decision: Decide, context: AccessContext, found: Lookups) -> str:
-        if (request := found.request) is None:
+        request = found.request
+        if request is None or (context.caller.is_guest and request.put_to != context.caller.id):
             raise no_such_request()
         is_dismissed = found.sender_removed and not decision.approve  # of any kind, since the turn then fails
         if not is_dismissed:
             decisions.check_fit(decision, request.kind)
         still_open = [each for each in _loaded(self.requests) if each.id == request.id and each.state == "open"]
         settled = None if still_open else decisions.already_decided(request)
-        refuse(context.refusal(decisions.rule_for(request.kind)), settled)
+        refuse(decisions.refusal(context, request.kind, request.put_to, sender_removed=found.sender_removed), settled)
         if found.sender_removed and not is_dismissed:
             raise decisions.sender_removed()
-        self._settle(still_open[0], decisions.reply_to(request, decision, context.caller.name))
-        facts = {"request": request.id, "kind": request.kind, "name": request.name, "approved": decision.approve}
+        return self._take_decision(still_open[0], decisions.reply_to(request, decision, context.caller.name), context)
+
+    def _take_decision(self, request: RequestRow, reply: Reply, context: AccessContext) -> str:
+        self._settle(request, reply)
+        facts = {"request": request.id, "kind": request.kind, "name": request.name, "approved": reply.approved}
         self.writes.append(Audit(context, "request.decided", facts))
         return request.turn_id
+
+    def _question_answered_by(self, sent: SendTurn, context: AccessContext) -> RequestRow | None:
+        """The oldest that is open to its sender, unless the message interrupts or is for another agent."""
+        if not (self.current and decisions.is_put_to(context.caller, self.chat)) or sent.if_busy == "interrupt":
+            return None
+        is_for_other_agent = (sent.agent or self.current.agent).casefold() != self.current.agent.casefold()
+        if is_for_other_agent or (sent.opens and not context.relation.in_thread):
+            return None
+        own = (each for each in self._open_requests() if (each.kind, each.put_to) == ("question", context.caller.id))
+        return next(own, None)
+
+    def _answer_by_message(self, question: RequestRow, sent: SendTurn, context: AccessContext, found: Lookups) -> str:
+        context.require(access.DECIDE_OWN)
+        if sent.files:
+            raise Invalid("This message answers the agent's question, and an answer is text. Send the files after it.")
+        reply = decisions.reply_by_message(question, sent.text, context.caller.name)
+        refuse(*admission.misplaced(sent, self._thread(self.chat.agent, found if sent.data_subject else None)))
+        renewed = {"message_context": sent.context and as_json(sent.context), "notify": sent.notify}
+        self._update(_loaded(self.current), **{field: value for field, value in renewed.items() if value})
+        self._update(question, answered_as=sent.turn_id or sent.id)
+        self.writes.append(TakeTurnId(context.caller.own_key(sent.turn_id or sent.id)))
+        self._mark_read(context)
+        return self._take_decision(question, reply, context)
 
     def _send_event(self, event: SendEvent, context: AccessContext, found: Lookups) -> str:
         """An event that comes before its turn waits for it is kept for that turn, as a request with no key."""
@@ -693,6 +738,7 @@ class _Machine:
         self._resume_if_settled()
 
     def _resume_if_settled(self) -> None:
+        self.chat.deciders = decisions.deciders(self._open_requests())
         self.chat.waits = " ".join(sorted({each.kind for each in _loaded(self.requests) if each.state == "open"}))
         if self.chat.waits in ("", "workflow"):  # a workflow has time limits of its own
             self.chat.wait_until = 0
@@ -739,7 +785,7 @@ class _Machine:
             self.writes.append(Delete("journal", turn.number))
         if chat.waits:
             self.writes.append(CloseRequests(turn.number))
-        self.current = None
+        self.current, chat.deciders = None, None
         chat.state, chat.waits, chat.epoch, chat.agent = ending.state, "", chat.epoch + 1, turn.agent
         self._note_activity("" if ending.state == "failed" else ending.answer, turn.created_at)
 
@@ -875,6 +921,8 @@ class _Machine:
 
     def _change_share(self, command: Share | Unshare, context: AccessContext, found: Lookups) -> None:
         member, is_sharing = found.grantee, isinstance(command, Share)
+        if context.caller.is_guest:  # before the name can shape a refusal
+            context.require(access.SHARE if is_sharing else access.UNSHARE)
         if command.link:
             grantee_id, named = link_grantee(command.link), {"link": command.link.lower()}
         elif member:

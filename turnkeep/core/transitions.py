@@ -226,6 +226,11 @@ class Insert(Struct):
     row: TurnRow | RequestRow | PinRow
 
 
+class TakeTurnId(Struct):
+    key: str
+    """From `Caller.own_key`."""
+
+
 class Update(Struct):
     row: TurnRow | RequestRow
     changes: dict[str, Any]
@@ -302,6 +307,7 @@ class Spend(Struct):
 
 Write = (
     Insert
+    | TakeTurnId
     | Update
     | Delete
     | DropContexts

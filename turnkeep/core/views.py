@@ -9,7 +9,7 @@ from msgspec import Struct
 from turnkeep.core.access import Deleters, Role
 from turnkeep.core.commands import Trigger
 from turnkeep.core.endings import ErrorCode, Finish
-from turnkeep.core.journal import WaitKind
+from turnkeep.core.journal import Decider, WaitKind
 from turnkeep.core.parts import FilePart, Part, TextPart
 from turnkeep.core.ratings import Rating
 from turnkeep.core.stream import DelayCause, TurnState
@@ -222,6 +222,10 @@ class Request(Struct, frozen=True, kw_only=True):
     state: RequestState
     decided_by: str | None
     may_decide: bool
+    to: Decider = "operators"
+    """Whom it is put to."""
+    answer: str | None = None
+    """For a question that the caller was asked and has answered."""
     arguments: str | None = None
     question: str | None = None
     choices: tuple[str, ...] = ()
@@ -266,6 +270,7 @@ class TenantSettings(Struct, frozen=True, kw_only=True):
     max_running_turns: int | None = None
     turns_per_minute: int | None = None
     """For each person."""
+    guest_turns_per_minute: int | None = None
     daily_spending: Decimal | None = None
     """In US dollars."""
     deleters: Deleters = "guests"

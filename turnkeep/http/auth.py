@@ -8,6 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 from msgspec.structs import replace
 
+from turnkeep.client.chats import add_if_new
 from turnkeep.client.session import Session
 from turnkeep.core.commands import Actor
 from turnkeep.http import cookies
@@ -35,9 +36,12 @@ async def authenticate(request: Request, secret: str | None, via: str = "http") 
     provider: IdentityProvider | None = request.app.state.identity_provider
     if provider and "." in secret:
         try:
-            return await provider.holder(secret, via)
+            person = await provider.holder(secret, via)
         except jwt.PyJWTError as error:
             raise unauthenticated(f"That JWT is not accepted: {str(error)[:200]}. Sign in again.") from None
+        if provider.new_people:
+            await add_if_new(backend_of(request), person, provider.new_people)
+        return person
     if actor := await backend_of(request).store.read(tokens.holder, secret, via):
         return actor
     raise unauthenticated("That token is unknown, revoked or expired. Ask an admin for a new one.")

@@ -105,16 +105,22 @@ async def _by_url(request: Request, token: str) -> Actor:
     return await authenticate(request, token)
 
 
+async def _of_staff(request: Request, actor: Actor) -> Actor:
+    """Temporal's history names staff and costs, and whoever encodes a first turn chooses its chat's ID."""
+    await backend_of(request).store.read(codec_view.require_access, actor)
+    return replace(actor, via=_VIA)
+
+
 def _routes(caller: Any) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.post("/decode")
     async def decoded(request: Request, actor: Annotated[Actor, Depends(caller)]) -> Response:
-        return _answer(await decode(backend_of(request), replace(actor, via=_VIA), await _payloads(request)))
+        return _answer(await decode(backend_of(request), await _of_staff(request, actor), await _payloads(request)))
 
     @router.post("/encode")
     async def encoded(request: Request, actor: Annotated[Actor, Depends(caller)]) -> Response:
-        sender = replace(actor, via=_VIA)
+        sender = await _of_staff(request, actor)
         return _answer([await encode(backend_of(request), sender, payload) for payload in await _payloads(request)])
 
     return router

@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 
 import jwt
 
+from turnkeep.core.access import Role
 from turnkeep.core.commands import Actor
 from turnkeep.core.refusals import Misconfigured, Unavailable
+from turnkeep.services.access.members import NEW_PEOPLE
 from turnkeep.settings import environment
 
 PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -17,7 +19,7 @@ FETCH_SECONDS = 5
 
 _PREFIX = "TURNKEEP_JWT_"
 _REQUIRED = ("issuer", "audience", "jwks_url")
-_OPTIONAL = ("tenant", "tenant_claim", "name_claim", "audience_claim", "algorithms")
+_OPTIONAL = ("tenant", "tenant_claim", "name_claim", "audience_claim", "algorithms", "new_people")
 
 
 class IdentityProvider:
@@ -32,7 +34,12 @@ class IdentityProvider:
         name_claim: str = "sub",
         audience_claim: str = "aud",
         algorithms: Sequence[str] = PUBLIC_KEY_ALGORITHMS,
+        new_people: str | None = None,
     ) -> None:
+        self.new_people: Role | None = next((role for role in NEW_PEOPLE if role == str(new_people).lower()), None)
+        """The role of a person whom their first JWT makes."""
+        if new_people and not self.new_people:
+            raise Misconfigured(f"{_PREFIX}NEW_PEOPLE must be {' or '.join(NEW_PEOPLE)}. An admin gives other roles.")
         if bool(tenant) == bool(tenant_claim):
             raise Misconfigured(f"Set either {_PREFIX}TENANT or {_PREFIX}TENANT_CLAIM, to say whose people these are.")
         known = {name.upper(): name for name in PUBLIC_KEY_ALGORITHMS}

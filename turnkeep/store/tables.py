@@ -119,6 +119,7 @@ tenants = _table(
     _required("reason_readers"),
     _optional("max_running_turns", int),
     _optional("turns_per_minute", int),
+    _optional("guest_turns_per_minute", int),
     _optional("daily_spending", int),  # in millionths of a dollar
     _count("webhooks"),  # how many it has
     Column("deleters", _Text, nullable=False, server_default="guests"),
@@ -137,6 +138,9 @@ members = _table(
     _optional("provider"),
     _index("members_by_name", "tenant_id", "kind", "name", unique=True),
 )
+
+# Names that signing in must not make a person of again.
+removed_people = _table("removed_people", OUTLASTS_CHATS, _key("tenant_id"), _key("name"))
 
 memberships = _table(
     "memberships", OUTLASTS_CHATS, _key("person_id"), _key("team_id"), _index("memberships_by_team", "team_id")
@@ -209,6 +213,7 @@ chats = _table(
     _required("queued", int),
     _required("failed", int),  # how many turns of the chosen path have
     _required("waits"),  # the kinds of its open requests
+    _optional("deciders"),  # while one is put to the turn's sender: their ID, and `operators` if one is theirs too
     _count("wait_until"),  # while it waits: when those run out, or 0
     _required("activity_at", int),
     _required("activity_count", int),
@@ -268,6 +273,7 @@ turns = _table(
     _optional("retry_chat_id"),  # and the chat in which that was said
     _optional("output_type"),
     _optional("traceparent"),
+    _optional("shown_tools"),  # its agent's `show_tools` when it was sent, one to a line
     _optional("notify"),  # the ID of the workflow that hears of it
     _sealed("message_context", "turn/{number}/context"),  # only while an attempt or a retry may need it
     _sealed("carried", "turn/{number}/carried"),  # the cut pair, only where the whole is too large to carry
@@ -290,7 +296,7 @@ turns = _table(
     _index("turns_by_origin", "origin", where="origin IS NOT NULL"),
 )
 
-# These rows outlast their turns, so that a redelivered start brings nothing back.
+# These rows outlast their turns, so that a redelivered start brings nothing back. See `Caller.own_key`.
 turn_ids = _table(
     "turn_ids", OUTLASTS_CHATS, _key("tenant_id"), _key("id"), _required("chat_id"), sqlite_with_rowid=False
 )
@@ -413,9 +419,12 @@ requests = _table(
     _required("name"),
     _required("state"),  # open, decided or closed
     _required("created_at", int),
+    _optional("put_to"),  # the ID of the turn's sender, if it is theirs to decide
+    _optional("answered_as"),  # the turn ID of the message that answered it
     _sealed("details", "request/{id}/details"),
     _sealed("reply", "request/{id}/reply"),
     _index("requests_by_turn", "chat_id", "number"),
+    _index("requests_by_decider", "put_to", "state", "created_at", "id", where="put_to IS NOT NULL"),
     _index("requests_open", "tenant_id", "created_at", "id", where="state = 'open'"),
 )
 
@@ -549,6 +558,7 @@ uploads = _table(
     _required("created_at", int),
     _sealed("details", "upload/{id}/details"),  # none until its last piece is stored
     _index("uploads_by_key", "key_id"),
+    _index("uploads_by_uploader", "uploader_id", "created_at"),
     _index("uploads_by_blob", "blob_id"),
 )
 

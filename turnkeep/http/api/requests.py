@@ -11,6 +11,7 @@ from turnkeep.http.api.routes import Routes
 routes = Routes("requests")
 
 Ids = Annotated[list[str] | None, Query(alias="id", description="Only these requests, decided or not. Repeat it.")]
+Mine = Annotated[bool, Query(description="Only those that are put to you, as the sender of their turn.")]
 
 
 class Denial(Body):
@@ -37,10 +38,16 @@ class OutsideEvent(Body):
 
 @routes("GET", "/requests")
 async def list_requests(
-    me: Me, chat: str | None = None, ids: Ids = None, details: bool = True, limit: Limit = 50, cursor: Cursor = None
+    me: Me,
+    chat: str | None = None,
+    ids: Ids = None,
+    details: bool = True,
+    mine: Mine = False,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Page[Request]:
     """The tenant's open requests, oldest first. Poll with `details=false`: seeing details is an audited read."""
-    return await me.requests(chat=chat, ids=ids, details=details, limit=limit, cursor=cursor)
+    return await me.requests(chat=chat, ids=ids, details=details, mine=mine, limit=limit, cursor=cursor)
 
 
 @routes("POST", "/requests/{request_id}/approve")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, and_, bindparam, exists, or_, select
 
-from turnkeep.core.access import Caller, Relation
+from turnkeep.core.access import OPERATOR_ID, Caller, Relation
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor, link_grantee, link_id
 from turnkeep.core.records import ChatRow, TenantRow
@@ -17,7 +17,7 @@ from turnkeep.store.rows import CHAT, MEMBER, TENANT
 from turnkeep.store.tables import chats, holds, identities, members, memberships, shares, tenants
 from turnkeep.store.transaction import Row, Tx
 
-OPERATOR = Caller("operator", "operator", is_person=False, role="admin", content=True)
+OPERATOR = Caller(OPERATOR_ID, "operator", is_person=False, role="admin", content=True)
 
 
 def is_shared_with(member_id: ColumnElement[Any]) -> ColumnElement[bool]:
@@ -105,17 +105,25 @@ def load_access_with(
     tenant, chat = TENANT.of(row), CHAT.maybe(row)
     if member := MEMBER.maybe(row):
         caller = Caller(member.id, member.name, member.kind == "person", member.role, member.content, unmapped)
+    thread = thread and caller.own_key(thread)
+    if chat and caller.is_guest and not (row.shared or _is_own(caller, chat)):
+        chat = None  # so that every call treats it as it does a chat that never was
     relation = Relation(in_thread=thread is not None)
     if chat:
         relation = Relation(
             owner=chat.owner_id == caller.id,
             shared=row.shared,
             ownerless=chat.owner_id is None,
-            link=row.has_link,
+            link=row.has_link and not caller.is_guest,
             in_thread=thread is not None and chat.opening == thread,
         )
     retention = Retention.of(tenant, tx.now, held=row.held)
     return AccessContext(actor, tenant, caller, chat, relation, retention, thread), rows
+
+
+def _is_own(caller: Caller, chat: ChatRow) -> bool:
+    """A reservation has only its owner's name."""
+    return chat.owner == caller.name if chat.status == "reserved" else chat.owner_id == caller.id
 
 
 def _rows_of(tx: Tx, query: Query, actor: Actor, values: dict[str, Any]) -> Sequence[Row]:

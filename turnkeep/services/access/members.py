@@ -4,22 +4,27 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, or_, select, update
 
 from turnkeep.core import access, limits
+from turnkeep.core.access import Role
 from turnkeep.core.access_context import AccessContext
+from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import LINK_PREFIX, Actor
 from turnkeep.core.records import AuditEvent, MemberRow, TenantRow
-from turnkeep.core.refusals import NotFound, no_such_member
+from turnkeep.core.refusals import Invalid, NotFound, no_such_member
 from turnkeep.core.views import Member, Page
 from turnkeep.services.access import audit, tenants
 from turnkeep.services.access.context import OPERATOR, load_access
 from turnkeep.store import paging, tables
 from turnkeep.store.rows import MEMBER
-from turnkeep.store.tables import chats, identities, members, memberships, shares
-from turnkeep.store.transaction import Tx
+from turnkeep.store.tables import chats, identities, members, memberships, removed_people, shares
+from turnkeep.store.transaction import Tx, runs_on_loop
 
 Kind = Literal["person", "service", "team"]
+NEW_PEOPLE: tuple[Role, ...] = ("guest", "member")
+"""The roles that signing in can give."""
 
 _WITH_ID = select(*MEMBER.columns).where(members.c.id == bindparam("id"))
 _NAMED = select(*MEMBER.columns).where(
@@ -36,6 +41,47 @@ def get(tx: Tx, tenant: TenantRow, kind: Kind, name: str) -> MemberRow:
     if member := find(tx, tenant, kind, name):
         return member
     raise no_such_member(kind, name)
+
+
+def to_administer(tx: Tx, context: AccessContext, kind: Kind, name: str) -> MemberRow:
+    """Staff are told first if there is no such member. A guest's refusal is the same for any name."""
+    member = get(tx, context.require(access.SEE_TENANT).tenant, kind, name)
+    context.require(access.ADMINISTER)
+    return member
+
+
+def with_teams(tx: Tx, context: AccessContext, catalog: Catalog) -> AccessContext:
+    """With the caller's teams, if the catalog has a use for them."""
+    if not catalog.names_teams:
+        return context
+    teams = frozenset(_teams_of(tx, [context.caller.id]).get(context.caller.id, ()))
+    return replace(context, caller=replace(context.caller, teams=teams))
+
+
+def was_removed(tx: Tx, tenant: TenantRow, name: str) -> bool:
+    return tx.one(select(removed_people).filter_by(tenant_id=tenant.id, name=name)) is not None
+
+
+@runs_on_loop
+def is_known(tx: Tx, actor: Actor) -> bool:
+    try:
+        load_access(tx, actor)
+    except NotFound:
+        return False
+    return True
+
+
+def add_on_sign_in(tx: Tx, actor: Actor, role: Role) -> None:
+    """Make a person who is new. It leaves one who exists as they are, and refuses one who was removed."""
+    context = load_access(tx, Actor(actor.tenant, "operator", OPERATOR.name))
+    person = MemberRow(str(uuid.uuid4()), context.tenant.id, "person", actor.name, role, content=True)
+    if not tx.insert_new(members, person):
+        return
+    if was_removed(tx, context.tenant, person.name):  # after the insert, which waits for a removal that is under way
+        raise no_such_member("person", person.name)
+    tx.create_key(person.id, "list", context.tenant.id, tenants.wrapping_key(tx, context.tenant))
+    facts: dict[str, Any] = {"role": role, "content": True, "teams": [], "provider": None, "signed_in": True}
+    audit.record(tx, load_access(tx, actor), "member.changed", kind="person", name=person.name, **facts)
 
 
 def _find_or_create(tx: Tx, context: AccessContext, kind: Kind, name: str) -> MemberRow:
@@ -56,6 +102,8 @@ def put_team(tx: Tx, actor: Actor, name: str) -> None:
 def put(tx: Tx, actor: Actor, wanted: Member) -> None:
     """Create a person or a service, or replace their role, permission and teams. They keep their chats."""
     role, content = limits.choice("role", wanted.role, access.ROLES), limits.flag("content", wanted.content)
+    if role == "guest" and wanted.kind != "person":
+        raise Invalid("Only a person can be a guest. Give the service another role.")
     provider = _provider(wanted.provider) if wanted.provider is not None else None
     team_names = sorted({limits.name("team's name", name) for name in wanted.teams})
     context = load_access(tx, actor).require(access.ADMINISTER)
@@ -71,8 +119,7 @@ def put(tx: Tx, actor: Actor, wanted: Member) -> None:
 def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
     """Returns the ID that the member had. Their chats stay, open to those they were shared with."""
     context = load_access(tx, actor)
-    member = get(tx, context.tenant, kind, name)
-    context.require(access.ADMINISTER)
+    member = to_administer(tx, context, kind, name)
     tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
     for column in (
         shares.c.grantee_id,
@@ -83,7 +130,9 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
         members.c.id,
     ):
         tx.run(delete(column.table).where(column == member.id))
-    if kind == "person":  # nobody could revoke their links
+    if kind == "person":
+        tx.put(removed_people, [{"tenant_id": member.tenant_id, "name": member.name}])
+        # Nobody could revoke their links.
         owned = select(chats.c.id).filter_by(tenant_id=member.tenant_id, owner=member.name, owner_id=member.id)
         tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith(LINK_PREFIX)))
     tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
@@ -102,7 +151,7 @@ def page(tx: Tx, actor: Actor, kind: Literal["person", "service"], limit: int, c
 
 
 def team_names(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[str]:
-    found = _page(tx, load_access(tx, actor).require(access.BROWSE), "team", limit, cursor)
+    found = _page(tx, load_access(tx, actor).require(access.SEE_TENANT), "team", limit, cursor)
     return Page([team.name for team in found.rows], found.cursor)
 
 
@@ -110,7 +159,7 @@ def me(tx: Tx, actor: Actor) -> Member:
     caller = load_access(tx, actor).caller
     row = tx.one(_WITH_ID, id=caller.id)  # the operator has none
     member = MEMBER.maybe(row) or MemberRow(caller.id, "", "service", caller.name, caller.role, caller.content)
-    return _view(member, _teams_of(tx, [caller.id]).get(caller.id, []))
+    return _view(member, [] if caller.is_guest else _teams_of(tx, [caller.id]).get(caller.id, []))
 
 
 def _page(tx: Tx, context: AccessContext, kind: Kind, limit: int, cursor: str | None) -> Page[MemberRow]:
@@ -145,7 +194,7 @@ def map_identity(tx: Tx, actor: Actor, provider: str, user_id: str, person: str 
     """With no person, the mapping is removed."""
     identity = {"provider": _provider(provider), "user_id": limits.name("outside user ID", user_id)}
     context = load_access(tx, actor)
-    member = None if person is None else get(tx, context.tenant, "person", person)
+    member = None if person is None else to_administer(tx, context, "person", person)
     context.require(access.ADMINISTER)
     if member:
         tx.put(

@@ -1,4 +1,4 @@
-"""Measuring a tenant against its limits. For a tenant that has none, nothing here reads or writes."""
+"""Measuring tenants and members against their limits. A turn to which none applies reads and writes nothing here."""
 
 from decimal import Decimal
 from functools import cache
@@ -8,18 +8,22 @@ from sqlalchemy import Executable, bindparam, case, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from turnkeep.core import quotas
+from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.quotas import Meter
 from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import RateLimited
-from turnkeep.store.tables import chats, meters
+from turnkeep.store.tables import chats, meters, uploads
 from turnkeep.store.transaction import Tx
 
-_Kind = Literal["turns", "running", "spending"]
+_Kind = Literal["turns", "running", "spending", "uploads"]
 
 _METER = select(meters.c.since, meters.c.amount).filter_by(holder_id=bindparam("holder"), kind=bindparam("of"))
 _RUNNING = select(func.count()).where(
     chats.c.tenant_id == bindparam("tenant"), chats.c.state == "running", chats.c.status == "live"
+)
+_UNSENT = select(func.count(), func.min(uploads.c.created_at)).where(
+    uploads.c.uploader_id == bindparam("uploader"), uploads.c.created_at > bindparam("since")
 )
 
 
@@ -44,6 +48,12 @@ def refusal(tx: Tx, context: AccessContext, *, would_run: bool) -> RateLimited |
         _lock(tx, tenant.id, "running")
         found.append(quotas.running_refusal(tenant.max_running_turns, tx.scalar(_RUNNING, tenant=tenant.id)))
     return max(filter(None, found), key=lambda each: each.retry_after, default=None)
+
+
+def upload_refusal(tx: Tx, caller: Caller) -> RateLimited | None:
+    _lock(tx, caller.id, "uploads")
+    [(unsent, oldest_at)] = tx.all(_UNSENT, uploader=caller.id, since=tx.now - quotas.DAY)
+    return quotas.upload_refusal(caller, unsent, oldest_at or 0, tx.now)
 
 
 def count_turn(tx: Tx, context: AccessContext) -> None:

@@ -38,7 +38,7 @@ def _stored(setting: str, value: Any) -> Any:
         return limits.choice(f"setting {setting}", value, _CHOICES[setting])
     if setting in ("read_notices", "own_key"):
         return limits.flag(setting, value)
-    if setting in ("max_running_turns", "turns_per_minute"):
+    if setting in ("max_running_turns", "turns_per_minute", "guest_turns_per_minute"):
         return quotas.stored_count(setting, value)
     if setting == "daily_spending":
         return quotas.stored_amount(setting, value)
@@ -74,7 +74,7 @@ def _create(tx: Tx, name: str, own_key: bool) -> bool:
 
 
 def settings(tx: Tx, actor: Actor) -> TenantSettings:
-    tenant = load_access(tx, actor).require(access.BROWSE).tenant
+    tenant = load_access(tx, actor).require(access.SEE_TENANT).tenant
     return TenantSettings(
         name=tenant.name,
         retention=timedelta(microseconds=tenant.retention) if tenant.retention else None,
@@ -86,5 +86,6 @@ def settings(tx: Tx, actor: Actor) -> TenantSettings:
         own_key=tenant.key_id is not None,
         max_running_turns=tenant.max_running_turns,
         turns_per_minute=tenant.turns_per_minute,
+        guest_turns_per_minute=tenant.guest_turns_per_minute,
         daily_spending=quotas.dollars(tenant.daily_spending) if tenant.daily_spending else None,
     )

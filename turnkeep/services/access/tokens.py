@@ -46,8 +46,7 @@ def create(
     if expires is not None and not (isinstance(expires, timedelta) and timedelta(0) < expires <= timedelta(36500)):
         raise Invalid("A token expires after a period of up to 100 years, or never. Give such a period, or none.")
     context = load_access(tx, actor)
-    member = members.get(tx, context.tenant, kind, name)
-    context.require(access.ADMINISTER)
+    member = members.to_administer(tx, context, kind, name)
     token_id, secret = str(uuid.uuid4()), PREFIX + secrets.token_urlsafe(32)
     times = {"created_at": tx.now, "expires_at": tx.now + microseconds(expires) if expires else None}
     tx.insert(tokens, id=token_id, member_id=member.id, label=label, hash=_hash(secret), **times)

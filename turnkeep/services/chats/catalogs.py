@@ -11,9 +11,10 @@ import msgspec
 from sqlalchemy import bindparam, delete, select
 
 from turnkeep.core import access
-from turnkeep.core.catalog import Entry
+from turnkeep.core.catalog import Catalog, Entry
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import as_json
+from turnkeep.services.access import members
 from turnkeep.services.access.context import load_access
 from turnkeep.store.tables import workers
 from turnkeep.store.transaction import Row, Tx
@@ -55,10 +56,11 @@ def accepted(tx: Tx, worker: Worker) -> list[Entry]:
 
 
 def entries(tx: Tx, actor: Actor, task_queue: str) -> list[Entry]:
-    """With no living worker, these are the agents of the last one."""
-    load_access(tx, actor).require(access.BROWSE)
+    """Those that allow the caller. With no living worker, they are the agents of the last one."""
+    context = load_access(tx, actor).require(access.BROWSE)
     rows = _newest_first(tx, task_queue)
-    return _merged([row for row in rows if _is_alive(tx, row)] or rows[:1])
+    catalog = Catalog(_merged([row for row in rows if _is_alive(tx, row)] or rows[:1]))
+    return catalog.offered_to(members.with_teams(tx, context, catalog).caller)
 
 
 def abandoned_queues(tx: Tx) -> list[str]:

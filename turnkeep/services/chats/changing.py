@@ -150,8 +150,8 @@ class ChatChange:
             case transitions.Insert(row):
                 table = _TABLE_OF[type(row)]
                 tx.insert(table, **content.sealed_values(key, table, structs.asdict(row)))
-                if isinstance(row, TurnRow):  # this breaks a unique key if another chat has just taken the ID
-                    tx.insert(tables.turn_ids, tenant_id=row.tenant_id, id=row.id, chat_id=chat.id)
+            case transitions.TakeTurnId(own_key):  # this breaks a unique key if another chat has just taken the ID
+                tx.insert(tables.turn_ids, tenant_id=chat.tenant_id, id=own_key, chat_id=chat.id)
             case transitions.Update(row, changes):
                 table = _TABLE_OF[type(row)]
                 where = {column.name: getattr(row, column.name) for column in table.primary_key}

@@ -3,9 +3,10 @@
 from typing import assert_never
 
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import Text, bindparam, case, func, select
 
 from turnkeep.core import commands, versions
+from turnkeep.core.access import GUEST_KEY_SEPARATOR
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import Actor, AnyCommand, ChatCommand, Outcome, checked, link_grantee
@@ -31,10 +32,19 @@ _RECORD = _commands.sender_id, _commands.fingerprint, _commands.outcome
 _IS_THIS_COMMAND = (_commands.chat_id == bindparam("chat")) & (_commands.id == bindparam("command"))
 _RECORDED = select(*_RECORD).where(_IS_THIS_COMMAND)
 _WITH_RECORD = ACCESS_QUERY.add_columns(*_RECORD).outerjoin(tables.commands, _IS_THIS_COMMAND)
-_CHAT_OF_TURN = select(_turn_ids.chat_id).where(
-    _turn_ids.tenant_id == tables.tenants.c.id, _turn_ids.id == bindparam("new_turn")
+_NEW_TURN, _member, _earlier = bindparam("new_turn", type_=Text()), tables.members.c, tables.turns.alias("earlier").c
+_OWN_KEY = case((_member.role == "guest", _NEW_TURN + GUEST_KEY_SEPARATOR + _member.id), else_=_NEW_TURN)
+_CHAT_OF_TURN = func.coalesce(
+    select(_turn_ids.chat_id)
+    .where(_turn_ids.tenant_id == tables.tenants.c.id, _turn_ids.id == _OWN_KEY)
+    .scalar_subquery(),
+    # A guest has IDs of their own, but no two turns of a chat that is shared with them may have the same.
+    select(_earlier.chat_id)
+    .where(_earlier.chat_id == tables.chats.c.id, _earlier.id == _NEW_TURN)
+    .limit(1)
+    .scalar_subquery(),
 )
-_LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(_CHAT_OF_TURN.scalar_subquery().label("turn_id_used_in"))
+_LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(_CHAT_OF_TURN.label("turn_id_used_in"))
 
 
 @optimistic
@@ -105,6 +115,7 @@ def _apply(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessConte
         found = _look_up(tx, change, command, context) if context.takes_commands else Lookups()
         adds_turn = isinstance(command, commands.NewTurn) and not found.earlier_use
         if adds_turn:
+            context = members.with_teams(tx, context, catalog)
             found.over_limit = quotas.refusal(tx, context, would_run=not change.chat.current)
         turn_id = change.apply(Received(command, context, catalog, found))
         if turn_id and found.earlier_use and isinstance(command, commands.NewTurn) and command.notify:

@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import bindparam, func
 
-from turnkeep.core import access, cursors, decisions
+from turnkeep.core import access, cursors, decisions, guests
 from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
-from turnkeep.core.records import TurnRow, usage_of
+from turnkeep.core.records import ChatRow, TurnRow, usage_of
 from turnkeep.core.refusals import no_such_chat, no_such_turn
 from turnkeep.core.stream import ENDED, Event, retold, without_rejected
 from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadNotice, TurnFacts, TurnResult, moment
@@ -97,9 +97,8 @@ def authorize_turn(tx: Tx, reader: Reader, what: str, turn_id: str) -> int:
     return int(row.turns_number)
 
 
-def state_for(caller: Caller, state: ChatState, waits: str) -> ChatState:
-    rules = (decisions.rule_for(kind) for kind in waits.split())
-    return "waiting_for_you" if any(r is access.DECIDE and not access.refusal(r, caller) for r in rules) else state
+def state_for(caller: Caller, chat: ChatRow) -> ChatState:
+    return "waiting_for_you" if decisions.waits_for(caller, chat) else chat.state
 
 
 def _turns_kept(tx: Tx, context: AccessContext) -> int:
@@ -118,12 +117,12 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
         can = [name for name in can if name in ("read", "stop", "rate", "delete")]
     if "read" not in can and context.refusal(access.READ, "a reason") is None:
         can.append("read_with_reason")
-    return ChatFacts(
+    whole = ChatFacts(
         id=chat.id,
         tenant=context.tenant.name,
         agent=chat.agent,
         owner=chat.owner,
-        state=state_for(context.caller, chat.state, chat.waits),
+        state=state_for(context.caller, chat),
         turn_count=chat.depth,
         turns_gone=chat.depth - _turns_kept(tx, context),
         titled_at=moment(chat.title_at) if context.retention.title(chat) else None,
@@ -138,6 +137,7 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
         can=tuple(can),
         marks=marks.of(tx, context.caller.id, chat) if "mark" in can else None,
     )
+    return guests.chat_for(context.caller, chat, whole)
 
 
 @runs_on_loop
@@ -148,12 +148,12 @@ def facts(tx: Tx, reader: Reader) -> ChatFacts:
 @runs_on_loop
 def turn_facts(tx: Tx, reader: Reader, turn_id: str, rule: access.Rule = access.FACTS) -> TurnFacts:
     context, [row] = reader.require_turn(tx, _WITH_FACTS, turn_id, rule)
-    return lookup.facts(content_of(tx, context), TURN_FACTS.of(row))
+    return lookup.facts(content_of(tx, context), TURN_FACTS.of(row), context.caller)
 
 
 def locate(tx: Tx, actor: Actor, turn_id: str) -> str:
     """The chat in which a turn was said."""
-    if chat_id := lookup.chat_of(tx, load_access(tx, actor).tenant.id, turn_id):
+    if chat_id := lookup.chat_by_turn_id(tx, load_access(tx, actor), turn_id):
         return turn_facts(tx, Reader(actor, chat_id), turn_id).chat_id
     raise no_such_turn()
 
@@ -171,7 +171,7 @@ def page(tx: Tx, reader: Reader, limit: int, cursor: str | None, through: int | 
         **asdict(_facts(tx, context)),
         title=title,
         title_by_model=title is not None and chat.title_source == "model",
-        data_subject=text_or_none(content.key, chats.c.subject, chat.subject),
+        data_subject=guests.subject_for(context.caller, text_or_none(content.key, chats.c.subject, chat.subject)),
         turns=lookup.results(content, newest.rows[::-1], context.caller),
         cursor=newest.cursor,
         pins=pins.of_chat(content, path if through else None),
@@ -222,4 +222,4 @@ def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
     if not context.retention.keeps_tools(turn.created_at):
         found = [replace(event, arguments="", result="") for event in found]
     end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))
-    return without_rejected(found) + ([end] if turn.state in ENDED else [])
+    return without_rejected(guests.events_for(context.caller, turn, found)) + ([end] if turn.state in ENDED else [])

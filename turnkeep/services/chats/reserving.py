@@ -21,7 +21,7 @@ from turnkeep.core.refusals import (
     refuse,
 )
 from turnkeep.core.stream import ENDED
-from turnkeep.services.access import audit, tenants
+from turnkeep.services.access import audit, quotas, tenants
 from turnkeep.services.access.context import content_of, load_access
 from turnkeep.services.files import uploads
 from turnkeep.services.privacy import subjects
@@ -46,7 +46,7 @@ def check_addressee(tx: Tx, command: SomeCommand) -> tuple[SomeCommand, ChatRow 
     context = load_access(tx, command.actor, command.chat)
     if not context.takes_commands:
         raise no_such_chat()
-    return context.with_member_id(command), context.found
+    return context.ready_to_seal(command), context.found
 
 
 def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
@@ -59,14 +59,16 @@ def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
 def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
     """The turn, addressed to its chat: the one it names, unless its ID or its thread leads to another already."""
     context, turn_id = load_access(tx, turn.actor), turn.turn_id or turn.id
-    turn = context.with_member_id(turn)
+    turn = context.ready_to_seal(turn)
     source = load_access(tx, turn.actor, turn.fork.chat) if turn.fork else None
     after = _fork_point(tx, source, turn.fork) if source and turn.fork else None
     allowed = source.refusal(access.FORK) if source else context.refusal(access.START)
-    if used := lookup.chat_of(tx, context.tenant.id, turn_id):
+    if used := lookup.chat_of(tx, context.tenant.id, context.caller.own_key(turn_id)):
         named = {each: file.part for each, file in uploads.of_caller(tx, context, turn.files).items()}
         refuse(allowed, admission.unless_repeat(turn, lookup.earlier_use(tx, turn.actor, used, turn_id), named))
         return replace(turn, chat=used)
+    if context.caller.is_guest:  # or each refused start would still leave a key, a workflow and a fork's copies
+        refuse(allowed, quotas.refusal(tx, context, would_run=False))
     if source and after:
         refuse(allowed, *_fork_objections(tx, source, after, turn))
         name = subjects.name_of(tx, source.chat)
@@ -85,7 +87,7 @@ def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
         chat.agent, chat.head, chat.depth, chat.latest_turn = after.agent, after.number, after.depth, after.id
     in_thread = context.thread and not (turn.fork or turn.trigger)
     # The same start finds this reservation again. One that differs in subject or fork point, after a refusal, must not.
-    fixed = f"turn\n{turn_id}\n{chat.subject_id}\n{chat.forked_from}\n{chat.fork_after}"
+    fixed = f"turn\n{context.caller.own_key(turn_id)}\n{chat.subject_id}\n{chat.forked_from}\n{chat.fork_after}"
     chat.opening = context.thread if in_thread else fixed
     if existing := _opened_already(tx, turn, chat):
         return replace(turn, chat=existing)

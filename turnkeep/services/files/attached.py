@@ -5,22 +5,28 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, delete, update
 
+from turnkeep.core import guests
+from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.endings import Ending
 from turnkeep.core.files import no_such_file
-from turnkeep.core.parts import FilePart, files_in
+from turnkeep.core.parts import FilePart, files_in, for_reader
 from turnkeep.core.records import TurnRow
+from turnkeep.core.stored_parts import parts_of
 from turnkeep.services.files import uploads
 from turnkeep.services.files.blobs import StoredFile
 from turnkeep.store import content, tables
 from turnkeep.store.content import ChatContent, kept
-from turnkeep.store.tables import blobs, files
+from turnkeep.store.rows import TURN
+from turnkeep.store.tables import blobs, files, turns
 from turnkeep.store.transaction import Row, Tx
 
 IS_KEPT = files.c.log_at.is_(None) | (files.c.log_at >= bindparam("oldest_log"))
 """Beside `kept`: the file of a tool's result ages with the tool log."""
 _FIND = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT).limit(1)
 _FIND_AND_KEEP = _FIND.with_for_update(read=True, of=files)
+_ALL = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT)
+_TURN = kept(turns, *TURN.columns).where(turns.c.number == bindparam("turn"))
 
 
 def opened(chat: ChatContent, row: Row) -> StoredFile:
@@ -32,10 +38,24 @@ def find(chat: ChatContent, file_id: str) -> StoredFile | None:
     return opened(chat, row) if row else None
 
 
+def find_for(chat: ChatContent, caller: Caller, file_id: str) -> StoredFile | None:
+    """For a guest, a tool's file exists only if that tool is shown."""
+    if not caller.is_guest:
+        return find(chat, file_id)
+    shown = (row for row in chat.all(_ALL, file=file_id) if row.log_at is None or _is_shown(chat, caller, row))
+    return next((opened(chat, row) for row in shown), None)
+
+
+def _is_shown(chat: ChatContent, guest: Caller, file: Row) -> bool:
+    [turn] = (content.opened(chat.key, turns, TURN.of(row)) for row in chat.all(_TURN, turn=file.number))
+    parts = guests.parts_for(guest, turn, for_reader(parts_of(turn, with_tools=True), sees_errors=False))
+    return any(part.id == file.file_id for part in files_in(parts))
+
+
 def named(chat: ChatContent, context: AccessContext, file_ids: Sequence[str]) -> dict[str, FilePart]:
     """What the IDs in a message refer to: its sender's uploads, or files that the chat has already."""
     own = uploads.of_caller(chat.tx, context, file_ids)
-    return {each: file.part for each in file_ids if (file := own.get(each) or find(chat, each))}
+    return {each: file.part for each in file_ids if (file := own.get(each) or find_for(chat, context.caller, each))}
 
 
 def attach(chat: ChatContent, turn: TurnRow, file_ids: Sequence[str], *, of_tools: bool = False) -> None:

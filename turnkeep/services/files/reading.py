@@ -15,7 +15,8 @@ from turnkeep.store.transaction import Tx, optimistic, runs_on_loop
 
 @runs_on_loop
 def _find(tx: Tx, reader: Reader, file_id: str) -> StoredFile:
-    if file := attached.find(content_of(tx, reader.require(tx)), file_id):
+    context = reader.require(tx)
+    if file := attached.find_for(content_of(tx, context), context.caller, file_id):
         return file
     raise no_such_file()
 

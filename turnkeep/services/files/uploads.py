@@ -13,7 +13,8 @@ from turnkeep.core import access, files, limits
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.parts import File, FilePart
-from turnkeep.core.refusals import Invalid, TurnkeepError, no_such_chat
+from turnkeep.core.refusals import Invalid, TurnkeepError, no_such_chat, refuse
+from turnkeep.services.access import quotas
 from turnkeep.services.access.context import is_held, load_access, load_chat
 from turnkeep.services.files import blobs
 from turnkeep.services.files.blobs import PIECE_BYTES, Blob, StoredFile
@@ -112,6 +113,7 @@ def _drop_unless_taken(tx: Tx, blob: Blob) -> bool:
 def _begin_for_caller(tx: Tx, actor: Actor, file_id: str, blob: Blob) -> None:
     context = load_access(tx, actor).require(access.UPLOAD)
     caller = context.caller
+    refuse(quotas.upload_refusal(tx, caller))
     whose = {"uploader_id": caller.id, "owner": caller.name if caller.is_person else None}
     _begin(tx, blob, id=file_id, tenant_id=context.tenant.id, key_id=context.tenant.records_key_id, **whose)
 

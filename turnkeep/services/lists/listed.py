@@ -96,7 +96,7 @@ def visible(tx: Tx, context: AccessContext, ids: Sequence[str]) -> dict[str, Vis
             preview=text_or_none(key, chats.c.preview, retention.preview(chat)),
             agent=chat.agent,
             last_activity=moment(chat.activity_at),
-            state=state_for(caller, chat.state, chat.waits),
+            state=state_for(caller, chat),
             unread=chat.activity_count > (row.read_count or 0),
             pinned=bool(row.pinned),
             archived=bool(row.archived),

@@ -25,6 +25,10 @@ _WHAT = "history"
 _IS_OF_HISTORY = tables.audit.c.details.contains(f'"what":"{_WHAT}"')
 
 
+def require_access(tx: Tx, actor: Actor) -> None:
+    load_access(tx, actor).require(access.USE_CODEC)
+
+
 def is_in_reach(tx: Tx, actor: Actor, chat_id: str) -> bool:
     return _is_in_reach(tx, load_access(tx, actor, chat_id))
 

@@ -55,7 +55,10 @@ def _begin(tx: Tx, context: AccessContext, scope: str, *targets: str) -> _Erasur
 
 def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
     context = holds.admin_with_tenant_lock(tx, actor)
-    return _erase_subject(tx, _begin(tx, context, "subject", holds.subject_named(tx, context, name).id))
+    receipt = _erase_subject(tx, _begin(tx, context, "subject", holds.subject_named(tx, context, name).id))
+    if (person := members.find(tx, context.tenant, "person", name)) and person.role == "guest":
+        uploads.erase_of_people(tx, context, [person.id])  # a guest is the subject of what they have yet to send, too
+    return receipt
 
 
 def _erase_subject(tx: Tx, erasure: _Erasure) -> Receipt:
@@ -140,7 +143,7 @@ def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
     present = members.find(tx, context.tenant, "person", name)
     if present and not former:
         return _erase_owner(tx, _begin(tx, context, "owner", present.id), name)
-    if not _was_removed(tx, context, name):
+    if not members.was_removed(tx, context.tenant, name):  # asking the chats would tell whether they had any
         raise no_such_member("removed person" if former else "person", name)
     had_the_name = union(
         select(chats.c.owner_id).filter_by(tenant_id=context.tenant.id, owner=name),
@@ -179,14 +182,6 @@ def erase_again(tx: Tx, context: AccessContext, entry: Entry) -> None:
             "The database was restored to before an erasure that a newer turnkeep made. Upgrade this one."
         )
     _SCOPES[entry.scope](tx, _Erasure(context, entry, is_repeat=True))
-
-
-def _was_removed(tx: Tx, context: AccessContext, name: str) -> bool:
-    """Asked of the audit log. Asking the chats would tell a person who had none from one who had some."""
-    log = tables.audit.c
-    records = tx.scalars(select(log.details).where(log.tenant_id == context.tenant.id, log.event == "member.removed"))
-    removed = (msgspec.json.decode(details) for details in records)
-    return any((each["kind"], each["name"]) == ("person", name) for each in removed)
 
 
 def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) -> Receipt:

@@ -35,7 +35,7 @@ def withdraw(tx: Tx, which: ColumnElement[bool], **changes: Any) -> None:
         "queued": 0,
         "waits": "",
         "title_source": "opening",
-        **dict.fromkeys(("opening", "title", "preview")),
+        **dict.fromkeys(("opening", "title", "preview", "deciders")),
     }
     tx.run(update(chats).where(which).values(closed | changes))
 

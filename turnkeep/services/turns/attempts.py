@@ -239,6 +239,7 @@ def save_summary(tx: Tx, claimed: Claim, summary: Summary) -> None:
 def hand_over(tx: Tx, claimed: Claim, agent: str, message: str, catalog: Catalog) -> str:
     """Returns the ID of the turn that the other agent will answer."""
     change, sender = _load_own(tx, claimed), load_access(tx, claimed.turn.sender_in(claimed.tenant))
+    sender = members.with_teams(tx, sender, catalog)
     turn_id = change.apply(transitions.HandOver(agent, message, str(uuid.uuid4()), sender, catalog))
     change.commit()
     return str(turn_id)

@@ -6,8 +6,9 @@ import msgspec
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
-from turnkeep.core import files
-from turnkeep.core.access import Caller
+from turnkeep.core import files, guests
+from turnkeep.core.access import GUEST_KEY_SEPARATOR, Caller
+from turnkeep.core.access_context import AccessContext
 from turnkeep.core.admission import EarlierUse
 from turnkeep.core.commands import Actor
 from turnkeep.core.parts import for_reader
@@ -17,6 +18,7 @@ from turnkeep.core.stored_parts import parts_of
 from turnkeep.core.views import TurnFacts, TurnResult, moment
 from turnkeep.services.access.context import content_of, load_access
 from turnkeep.services.privacy import subjects
+from turnkeep.services.turns import requests
 from turnkeep.store.content import ChatContent, kept, opened
 from turnkeep.store.rows import TURN, TURN_FACTS
 from turnkeep.store.tables import turn_ids, turns
@@ -45,17 +47,32 @@ def chat_of(tx: Tx, tenant_id: str, turn_id: str) -> str | None:
     return chat_id
 
 
+def chat_by_turn_id(tx: Tx, context: AccessContext, turn_id: str) -> str | None:
+    """The caller's own IDs come first. Staff also find a guest's turn, unless several guests have used its ID."""
+    if own := chat_of(tx, context.tenant.id, context.caller.own_key(turn_id)):
+        return own
+    if context.caller.is_guest:
+        of_staff = chat_of(tx, context.tenant.id, turn_id)
+        return of_staff if of_staff and load_access(tx, context.actor, of_staff).is_live else None
+    prefix = turn_id + GUEST_KEY_SEPARATOR
+    of_guests = (turn_ids.c.id > prefix) & (turn_ids.c.id < f"{prefix}~")
+    found = tx.scalars(select(turn_ids.c.chat_id).where(turn_ids.c.tenant_id == context.tenant.id, of_guests).limit(2))
+    return found[0] if len(found) == 1 else None
+
+
 def earlier_use(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> EarlierUse:
     """Raises `NotFound` if the chat that used the ID is gone."""
     home = load_access(tx, actor, chat_id)
     content, fork_point = content_of(tx, home), None
     if home.chat.forked_from:
         fork_point = tx.scalar(select(turns.c.id).filter_by(chat_id=chat_id, number=home.chat.fork_after))
-    return EarlierUse(home, find(content, turn_id, with_content=True), subjects.name_of(tx, home.chat), fork_point)
+    turn = find(content, turn_id, with_content=True)
+    answered = None if turn else requests.answered_as(content, turn_id)
+    return EarlierUse(home, turn, subjects.name_of(tx, home.chat), fork_point, answered)
 
 
-def facts(chat: ChatContent, turn: TurnRow) -> TurnFacts:
-    return _facts(turn, _versions_of(chat, [turn]))
+def facts(chat: ChatContent, turn: TurnRow, caller: Caller) -> TurnFacts:
+    return guests.turn_for(caller, turn, _facts(turn, _versions_of(chat, [turn])))
 
 
 def results(chat: ChatContent, sealed: Sequence[TurnRow], caller: Caller) -> list[TurnResult]:
@@ -96,7 +113,7 @@ def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
 
 
 def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller, retention: Retention) -> TurnResult:
-    known = asdict(its_facts)
+    known = asdict(guests.turn_for(caller, turn, its_facts))
     texts = {field: getattr(turn, field) for field in ("message", "answer", "reasoning", "error", "error_detail")}
     if any(isinstance(text, bytes) for text in (*texts.values(), turn.files, turn.parts, turn.tool_parts)):
         return TurnResult(**known, message=None, corrupt=True)
@@ -109,7 +126,7 @@ def _result(turn: TurnRow, its_facts: TurnFacts, caller: Caller, retention: Rete
         **known,
         **texts,
         message_parts=files.message_parts(texts["message"], files.of_message(turn)),
-        parts=for_reader(parts, sees_errors=caller.sees_exceptions),
+        parts=guests.parts_for(caller, turn, for_reader(parts, sees_errors=caller.sees_exceptions)),
         output=msgspec.json.decode(turn.answer) if turn.output_type and turn.answer else None,
         output_type=turn.output_type,
     )

@@ -5,9 +5,10 @@ from collections.abc import Container, Iterable
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+from sqlalchemy import select
 
 from turnkeep.codecs.envelope import Key
-from turnkeep.core import access, limits
+from turnkeep.core import access, guests, limits
 from turnkeep.core.access import Caller
 from turnkeep.core.commands import Actor
 from turnkeep.core.journal import Call
@@ -20,10 +21,12 @@ from turnkeep.services.access.context import load_access
 from turnkeep.services.turns import lookup
 from turnkeep.store import paging
 from turnkeep.store.content import ChatContent, kept, seal, unseal
-from turnkeep.store.tables import log
+from turnkeep.store.tables import log, turns
 from turnkeep.store.transaction import Row, Tx
 
 _call = msgspec.json.Decoder(Call)
+_ITS_TURN = turns.c.chat_id == log.c.chat_id, turns.c.number == log.c.number
+_ENTRIES = kept(log).add_columns(select(turns.c.shown_tools).where(*_ITS_TURN).scalar_subquery().label("shown_tools"))
 
 
 class Authorized(Struct, frozen=True):
@@ -66,8 +69,10 @@ def authorize(tx: Tx, actor: Actor, chat_id: str, reason: str | None, link: str 
 
 def page(tx: Tx, read: Authorized, turn_id: str | None, limit: int, cursor: str | None) -> Page[LogEntry]:
     chat = ChatContent(tx, read.chat_id, read.retention)
-    query = kept(log).where(log.c.turn_id == turn_id) if turn_id else kept(log)
-    found = paging.page(chat, query, [log.c.id], limit, cursor, lambda row: entry(chat.key, row, read.caller))
+    query = _ENTRIES.where(log.c.turn_id == turn_id) if turn_id else _ENTRIES
+    found = paging.page(
+        chat, query, [log.c.id], limit, cursor, lambda row: entry(chat.key, row, read.caller, row.shown_tools)
+    )
     if turn_id and not (found.rows or cursor or lookup.find(chat, turn_id)):
         raise no_such_turn()
     return found
@@ -83,7 +88,7 @@ def of_turns(tx: Tx, actor: Actor, chat_id: str, turn_ids: Container[str]) -> li
     return [each for found in pages for each in found.rows if each.turn_id in turn_ids]
 
 
-def entry(key: Key, row: Row, caller: Caller) -> LogEntry:
+def entry(key: Key, row: Row, caller: Caller, shown_tools: str | None = None) -> LogEntry:
     try:
         call = _call.decode(unseal(key, log.c.call, row.call, number=row.number, key=row.key))
     except Corrupt:
@@ -91,4 +96,6 @@ def entry(key: Key, row: Row, caller: Caller) -> LogEntry:
     fields = {field: getattr(call, field) for field in ("kind", "name", "arguments", "result", "failed", "seconds")}
     if call.failed and call.result is not None and not caller.sees_exceptions:
         fields["result"] = "The call failed. An operator or an admin can read why."
+    if not guests.sees_tool(caller, shown_tools if call.kind == "tool" else None, call.name):
+        fields |= {"arguments": "", "result": call.result and ""}
     return LogEntry(turn_id=row.turn_id, at=moment(row.at), **fields)

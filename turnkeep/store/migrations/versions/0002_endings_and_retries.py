@@ -71,7 +71,7 @@ def upgrade() -> None:
             turns.add_column(_count(name), insert_before="ended_at" if is_sqlite else None)
         for name in ("version_of", "replaces", "author_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="ended_at" if is_sqlite else None)
-        for name in ("output_type", "traceparent", "notify"):
+        for name in ("output_type", "shown_tools", "traceparent", "notify"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         for name in ("message_context", "carried_parts"):
             turns.add_column(sa.Column(name, sa.LargeBinary()), insert_before="error" if is_sqlite else None)
@@ -99,7 +99,30 @@ def upgrade() -> None:
     _add_files()
     _add_ratings_and_deleting()
     _add_search()
+    _add_guests(is_sqlite)
     _add_notices()
+
+
+def _add_guests(is_sqlite: bool) -> None:
+    op.add_column("tenants", sa.Column("guest_turns_per_minute", sa.BigInteger()))
+    op.execute("UPDATE tenants SET guest_turns_per_minute = 20")
+    op.add_column("chats", sa.Column("deciders", TEXT))
+    for name in ("put_to", "answered_as"):
+        op.add_column("requests", sa.Column(name, TEXT))
+    some, order = sa.text("put_to IS NOT NULL"), ["put_to", "state", "created_at", "id"]
+    op.create_index("requests_by_decider", "requests", order, sqlite_where=some, postgresql_where=some)
+    op.create_index("uploads_by_uploader", "uploads", ["uploader_id", "created_at"])
+    op.create_table(
+        "removed_people",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("tenant_id", "name")),
+        sa.PrimaryKeyConstraint("tenant_id", "name", name="removed_people_pk"),
+    )
+    name, kind = (
+        f"json_extract(details, '$.{field}')" if is_sqlite else f"CAST(details AS json) ->> '{field}'"
+        for field in ("name", "kind")
+    )
+    removals = f"FROM audit WHERE event = 'member.removed' AND {kind} = 'person'"
+    op.execute(f"INSERT INTO removed_people SELECT DISTINCT tenant_id, {name} {removals}")
 
 
 def _add_files() -> None:
