@@ -12,9 +12,13 @@ returns whatever came back, or raises something that has a refusal's `code`. Wit
 import asyncio
 from dataclasses import dataclass, replace
 
+from sqlalchemy import select
+
 from tests.scripted import Script
 from tests.system import unique
 from turnkeep import Budget, File, wait_for_event
+from turnkeep.core.access import ROLES
+from turnkeep.store.tables import shares
 from turnkeep.worker import App
 
 # SEES   allowed, and content came back          content  no_content_permission
@@ -124,6 +128,57 @@ put_person       forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid 
 remove_person    forbid  forbid  forbid  forbid  forbid  forbid  forbid  forbid  ok      forbid  404
 """
 
+# The owner was a member when they shared the chat. No tool is shown to guests, and no request is put to the sender.
+GUESTS = """
+                 owner   shared  team    former  link    other
+facts            ok      ok      ok      404     404     404
+turn_facts       ok      ok      ok      404     404     404
+read             SEES    SEES    SEES    404     404     404
+read_with_reason SEES    SEES    SEES    404     404     404
+stream           SEES    SEES    SEES    404     404     404
+result           SEES    SEES    SEES    404     404     404
+log              ok      ok      ok      404     404     404
+export           SEES    SEES    SEES    404     404     404
+file             SEES    SEES    SEES    404     404     404
+import           404     404     404     404     404     404
+upload           ok      ok      ok      ok      ok      ok
+pins             SEES    SEES    SEES    404     404     404
+notices          404     404     404     404     404     404
+shares           404     404     404     404     404     404
+list             SEES    SEES    SEES    absent  absent  absent
+search           SEES    SEES    SEES    absent  absent  absent
+request_details  absent  absent  absent  absent  absent  absent
+start            ok      ok      ok      ok      ok      ok
+repeat_start     ok      ok      ok      ok      ok      ok
+repeat_send      SEES    exists  exists  404     404     404
+send             ok      ok      ok      404     404     404
+fork             ok      forbid  forbid  404     404     404
+retry            ok      ok      ok      404     404     404
+regenerate       ok      ok      ok      404     404     404
+edit             ok      forbid  forbid  404     404     404
+switch           ok      ok      ok      404     404     404
+stop             ok      ok      ok      404     404     404
+remove_pin       ok      ok      ok      404     404     404
+share            404     404     404     404     404     404
+create_link      404     404     404     404     404     404
+unshare          404     404     404     404     404     404
+rename           ok      forbid  forbid  404     404     404
+mark             ok      ok      ok      404     404     404
+rate             ok      ok      ok      404     404     404
+rating_totals    404     404     404     404     404     404
+commented_turns  404     404     404     404     404     404
+delete_turn      ok      forbid  forbid  404     404     404
+delete_chat      ok      404     forbid  404     404     404
+decide           404     404     404     404     404     404
+grant            404     404     404     404     404     404
+event            404     404     404     404     404     404
+audit            404     404     404     404     404     404
+configure        404     404     404     404     404     404
+people           404     404     404     404     404     404
+put_person       404     404     404     404     404     404
+remove_person    404     404     404     404     404     404
+"""
+
 LISTINGS = ("list", "search", "request_details", "audit")
 SECRET = "marzipan"
 FIRST_TURN, FIRST_MESSAGE = "first", f"pin: {SECRET}"
@@ -147,7 +202,8 @@ def _cells(grid, suffix):
 
 
 _WITH, _WITHOUT = _cells(WITH_PERMISSION, ""), _cells(WITHOUT_PERMISSION, " without permission")
-EXPECTED = {operation: _WITH[operation] | _WITHOUT[operation] for operation in _WITH}
+_GUESTS = _cells(GUESTS, " as a guest")
+EXPECTED = {operation: _WITH[operation] | _WITHOUT[operation] | _GUESTS[operation] for operation in _WITH}
 
 # Each is named for their column. The link holder presents the link; the chat is shared with the reader.
 _PEOPLE = {
@@ -192,7 +248,8 @@ async def waiter(message):
 
 def table_app(script=None):
     script = script or Script()
-    app = App([script.agent("support"), waiter])
+    app = App([waiter])
+    app.add(script.agent("support"), allow=ROLES)
     app.add(script.agent("thrifty"), budget=Budget(tokens=1))
     return app
 
@@ -200,19 +257,21 @@ def table_app(script=None):
 class World:
     """A tenant in which the owner has one chat with each agent. `helper` keeps the permission, and sets scenes."""
 
-    def __init__(self, system, permitted):
-        self.permitted = permitted
+    def __init__(self, system, permitted, guests=False):
+        self.permitted, self._guests = permitted, guests
         self.tenant, self._abroad = (system.chats.tenant(unique(name)) for name in ("acme", "globex"))
         self._owner, self._helper = self.tenant.as_person("owner"), self.tenant.as_person("helper")
-        self._links = {}
+        self._links, self._store = {}, system.chats.backend.store
         self.callers = [Caller(name, self.tenant.name, "person", name) for name in _PEOPLE]
         self.callers.append(Caller("service", self.tenant.name, "service", "service"))
         # An admin of another tenant, who has the owner's name.
         self.callers.append(Caller("foreign", self._abroad.name, "person", "owner"))
+        if guests:
+            self.callers = [caller for caller in self.callers if f"{caller.column} as a guest" in _GUESTS["facts"]]
 
     async def build(self):
         for tenant in (self.tenant, self._abroad):
-            await tenant.configure()
+            await tenant.configure(guest_turns_per_minute=None)
         await self._put_callers(content=True)
         for name in ("helper", "former"):
             await self.tenant.put_person(name, content=True, teams=["desk"])
@@ -222,7 +281,14 @@ class World:
         await (await self._chat.send(SECOND_MESSAGE, turn_id=SECOND_TURN)).settled()
         await self.tenant.as_operator().chat(self._chat.id).read(reason=f"Looking into {SECRET}")
         await self._put_callers(content=self.permitted)
+        for caller in self.callers if self._guests else ():
+            await self.tenant.put_person(caller.name, role="guest", content=True, **_PEOPLE[caller.name])
         return self
+
+    async def _put_owner(self, *, lifted=False):
+        """While lifted, they are a member with the permission."""
+        role = "guest" if self._guests and not lifted else "member"
+        await self.tenant.put_person("owner", role=role, content=lifted or self.permitted)
 
     async def _put_callers(self, content):
         for name, details in _PEOPLE.items():
@@ -259,18 +325,18 @@ class World:
             case "retry":
                 return await self._after(self._chat, "fail badly")
             case "delete_chat":
-                await self.tenant.put_person("owner", content=True)
+                await self._put_owner(lifted=True)
                 fork = await (await self._chat.fork("Hello", after=SECOND_TURN)).settled()
                 await self._owner.chat(fork.chat_id).share(team="desk")
-                await self.tenant.put_person("owner", content=self.permitted)
+                await self._put_owner()
                 return Target(fork.chat_id, None)
             case "regenerate" | "delete_turn":
                 return await self._after(self._chat, "Hello")
             case "edit":
                 await self._after(self._chat, "Hello")
-                await self.tenant.put_person("owner", content=True)
+                await self._put_owner(lifted=True)
                 turn = await (await self._chat.send("Hello")).settled()
-                await self.tenant.put_person("owner", content=self.permitted)
+                await self._put_owner()
                 return replace(target, turn=turn.id)
             case "switch":
                 target = await self._after(self._chat, "Hello")
@@ -289,18 +355,19 @@ class World:
                 if operation != "put_person":
                     await self.tenant.put_person(target.person, content=True)
                 if operation == "unshare":
-                    await self.tenant.put_person("owner", content=True)
+                    await self._put_owner(lifted=True)
                     await self._chat.share(person=target.person)
-                    await self.tenant.put_person("owner", content=self.permitted)
+                    await self._put_owner()
         return target
 
     async def _snapshot(self, target):
         page = await self._helper.chat(target.chat).read()
         people = (await self.tenant.people()).rows
-        return page, await self._owner.chat(target.chat).shares(), people, await self.tenant.settings()
+        granted = await self._store.read(lambda tx: tx.all(select(shares).filter_by(chat_id=target.chat)))
+        return page, sorted(granted), people, await self.tenant.settings()
 
     async def row(self, operation, drive):
-        suffix = "" if self.permitted else " without permission"
+        suffix = " as a guest" if self._guests else "" if self.permitted else " without permission"
         allowed = [caller for caller in self.callers if EXPECTED[operation][caller.column + suffix] in _ALLOWED]
         rest = [caller for caller in self.callers if caller not in allowed]
 
@@ -336,9 +403,10 @@ async def _cell(operation, drive, caller, target):
 
 
 async def build_worlds(system):
-    return await asyncio.gather(World(system, permitted=True).build(), World(system, permitted=False).build())
+    worlds = World(system, permitted=True), World(system, permitted=False), World(system, permitted=True, guests=True)
+    return await asyncio.gather(*(world.build() for world in worlds))
 
 
 async def observed(worlds, operation, drive):
-    permitted, unpermitted = await asyncio.gather(*(world.row(operation, drive) for world in worlds))
-    return permitted | unpermitted
+    permitted, unpermitted, guests = await asyncio.gather(*(world.row(operation, drive) for world in worlds))
+    return permitted | unpermitted | guests
