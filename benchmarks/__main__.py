@@ -4,7 +4,7 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, interfaces, race, search, wide
+from benchmarks import counts, files, flat, guests, interfaces, race, search, wide
 
 PARTS = {
     "race": race,
@@ -13,6 +13,7 @@ PARTS = {
     "wide": wide,
     "counts": counts,
     "files": files,
+    "guests": guests,
     "search": search,
 }
 

@@ -12,7 +12,9 @@ from turnkeep.worker import App
 
 def bench_app(**options):
     careful = Agent(work.model(), name="careful", tools=[Tool(work.lookup, requires_approval=True)])
-    return App([Agent(work.model(), name="bench", tools=[work.lookup]), careful], **options)
+    app = App([Agent(work.model(), name="bench", tools=[work.lookup]), careful], **options)
+    app.add(Agent(work.model(), name="shop"), allow=["guest"])
+    return app
 
 
 if __name__ == "__main__":

@@ -30,9 +30,8 @@ from turnkeep.agents.run import TurnContext
 from turnkeep.agents.threads import ToolThreads
 from turnkeep.client.chats import Chats
 from turnkeep.codecs.activations import ignore_foreign_metadata
-from turnkeep.core.refusals import Misconfigured, TurnkeepError
 from turnkeep.core.journal import Decider
-from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.refusals import Misconfigured, TurnkeepError
 from turnkeep.core.usage import Budget
 from turnkeep.core.window import History
 from turnkeep.ops import health

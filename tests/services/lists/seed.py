@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import asdict
 
 from turnkeep.codecs.envelope import Key, new_material
-from turnkeep.core.records import ChatRow, MemberRow, TurnRow
+from turnkeep.core.records import ChatRow, MemberRow, SubjectRow, TurnRow
 from turnkeep.services.access import members
 from turnkeep.services.access.context import load_access
 from turnkeep.store import tables
@@ -44,6 +44,38 @@ async def seed_team(chats, tenant, team, count):
     for start in range(0, count, _BATCH):
         await chats.backend.store.write(_write_people, tenant.actor, team, names[start : start + _BATCH])
     return names
+
+
+async def seed_guests(chats, tenant, count):
+    """Guests who each have one chat, as its data subject. Their list rows count as published."""
+    for start in range(0, count, _BATCH):
+        names = [f"guest-{number}" for number in range(start, min(count, start + _BATCH))]
+        await chats.backend.store.write(_write_guests, tenant.actor, names)
+
+
+def _write_guests(tx, actor, names):
+    tenant = load_access(tx, actor).tenant
+    guests = [MemberRow(str(uuid.uuid4()), tenant.id, "person", name, "guest", True) for name in names]
+    tag = tx.key(tenant.records_key_id).digest
+    about = [
+        SubjectRow(each.id, tenant.id, tag(each.name.encode()), *(str(uuid.uuid4()) for _ in "ab")) for each in guests
+    ]
+    seeded = [Seeded(tx.now, str(uuid.uuid4()), "Hello") for _ in guests]
+    _write_keys(tx, tenant, "list", [each.id for each in guests])
+    _write_keys(tx, tenant, "subject", [each.key_id for each in about])
+    _write_keys(tx, tenant, "records", [each.records_key_id for each in about])
+    keys, pairs = _write_keys(tx, tenant, "chat", [each.id for each in seeded]), list(zip(guests, seeded, strict=True))
+    row = {"listed": True, "pinned": False, "archived": False, "removed": False, "read_count": 0, "pending": None}
+    for table, rows in {
+        tables.members: map(asdict, guests),
+        tables.subjects: map(asdict, about),
+        tables.chats: (asdict(_chat(keys[c.id], g, "shop", c)) | {"subject_id": g.id} for g, c in pairs),
+        tables.turns: (asdict(_turn(keys[c.id], g, "shop", c)) for g, c in pairs),
+        tables.turn_ids: ({"tenant_id": tenant.id, "id": f"{c.id}\t{g.id}", "chat_id": c.id} for g, c in pairs),
+        tables.list_rows: (row | {"list_id": g.id, "chat_id": c.id} for g, c in pairs),
+        tables.meters: ({"holder_id": g.id, "kind": "turns", "since": tx.now, "amount": 1} for g in guests),
+    }.items():
+        tx.put(table, list(rows))
 
 
 def _write_keys(tx, tenant, kind, ids):
