@@ -177,6 +177,7 @@ configure        404     404     404     404     404     404
 people           404     404     404     404     404     404
 put_person       404     404     404     404     404     404
 remove_person    404     404     404     404     404     404
+webhooks         404     404     404     404     404     404
 """
 
 LISTINGS = ("list", "search", "request_details", "audit")
