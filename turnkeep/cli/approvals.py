@@ -18,17 +18,19 @@ async def list_requests(
     call: Call,
     chat: Annotated[str | None, typer.Option(help="Only this chat's.")] = None,
     ids: Annotated[list[str] | None, typer.Option("--id", help="Only this request, decided or not.")] = None,
+    mine: Annotated[bool, typer.Option("--mine", help="Only those put to you, as their turn's sender.")] = False,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
     """List the tenant's open requests, oldest first."""
-    page = await call.session.requests(chat=chat, ids=ids or None, limit=limit, cursor=cursor)
+    page = await call.session.requests(chat=chat, ids=ids or None, mine=mine, limit=limit, cursor=cursor)
     rows = (
         (
             call.out.lines(row.id, f"chat {row.chat_id}", row.created_at),
             call.out.lines(
                 f"{row.kind} for {row.agent}",
                 f"asked by {row.sender}" + (", who has been removed" if row.sender_removed else ""),
+                "for its sender to decide" if row.to == "sender" else None,
                 row.name,
                 row.arguments,
                 row.question,
