@@ -46,6 +46,14 @@ async def test_content_opens_only_to_those_who_may_read_the_chat_now(codec, acme
         assert await texts(codec, acme, person, chat) == [REDACTED, REDACTED]
 
 
+async def test_an_edit_opens_as_a_message_does(sqlite_codec, sqlite_system):
+    acme = await sqlite_system.tenant()
+    chat = await said(acme.as_person("kim"), turn_id="first")
+    await answer(chat.edit("first", "my secret"))
+    for person, text in (("kim", "my secret"), ("ada", REDACTED)):
+        assert [edit["text"] for edit in await sqlite_codec.commands(acme, person, chat, "edit")] == [text]
+
+
 async def test_a_reason_opens_one_chat_to_one_reader_for_a_quarter_of_an_hour(new_settings):
     clock = Clock()
     async with running(new_settings(clock=clock)) as system, codec_server(system) as codec:

@@ -62,6 +62,7 @@ from turnkeep.core.commands import (
     pin_in,
 )
 from turnkeep.core.endings import Ending, Failure
+from turnkeep.core.importing.transcript import imported_turn_id
 from turnkeep.core.journal import Reply, WaitKind
 from turnkeep.core.memory import Memory
 from turnkeep.core.parts import files_in
@@ -581,7 +582,7 @@ class _Machine:
         chat.turns = chat.depth = given.number - 1
         self.now = min(imported.at or now, now)
         known = {file.id: file for file in imported.message_files}
-        turn_id = str(uuid.uuid5(uuid.UUID(chat.id), str(given.number)))
+        turn_id = imported_turn_id(chat.id, given.number)
         address: dict[str, Any] = {"id": turn_id, "chat": chat.id, "actor": given.importer.actor}
         sent = SendTurn(**address, text=imported.message, agent=given.agent, files=tuple(known))
         turn = self._add_turn(sent, given.importer, Catalog([]), opens=False, files=files.as_stored(sent.files, known))

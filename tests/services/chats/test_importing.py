@@ -62,6 +62,15 @@ async def test_an_imported_chat_reads_with_its_times_parts_and_files_and_no_mode
         await lee.chat(chat.id).read()
 
 
+@on_sqlite
+async def test_an_imported_turn_streams_its_answer(kim):
+    chat = await kim.import_chat("support", booking())
+    turn = chat.turn((await chat.facts()).latest_turn)
+    events = [event async for event in turn.stream()]
+    assert [event.type for event in events] == ["reasoning", "tool_call", "tool_result", "text", "end"]
+    assert [event.text async for event in turn.stream(offset=events[2].offset)] == ["Booked Friday.", ""]
+
+
 async def test_the_next_turn_of_either_sdk_is_given_the_imported_tool_results_and_files(settings_on):
     async with FakeProvider("Cancelled.") as provider:
         app = App([Sdk(kind, provider.url, "responses").agent(name=kind) for kind in ("pydantic_ai", "openai_agents")])

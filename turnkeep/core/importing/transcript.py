@@ -2,6 +2,7 @@
 
 import base64
 import re
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -238,3 +239,7 @@ def _joined(parts: Sequence[Part]) -> Iterator[Part]:
             yield from group
         elif (whole := "".join(part.text for part in group if isinstance(part, TextPart))).strip():
             yield TextPart(whole)
+
+
+def imported_turn_id(chat_id: str, number: int) -> str:
+    return str(uuid.uuid5(uuid.UUID(chat_id), str(number)))

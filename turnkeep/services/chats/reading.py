@@ -11,6 +11,7 @@ from turnkeep.core import access, cursors, decisions, guests
 from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
+from turnkeep.core.importing.transcript import imported_turn_id
 from turnkeep.core.records import ChatRow, TurnRow, usage_of
 from turnkeep.core.refusals import no_such_chat, no_such_turn
 from turnkeep.core.stream import ENDED, Event, retold, without_rejected
@@ -212,7 +213,8 @@ def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
         tx, _WITH_EVENTS, turn_id, offset=offset, through=offset + _EVENTS_WITH_THE_TURN
     )
     turn, first = TURN_FACTS.of(rows[0]), [row for row in rows if row.position is not None]
-    if turn.origin:  # a fork holds the answer, not how it streamed
+    # A fork and an import hold the answer, not how it streamed.
+    if turn.origin or turn.id == imported_turn_id(turn.chat_id, turn.number):
         ended = result(tx, reader, turn_id)
         found = retold(ended.parts, ended.answer)[offset:] if ended else []
     elif any(row.position == offset + _EVENTS_WITH_THE_TURN for row in first):

@@ -8,7 +8,7 @@ import msgspec
 
 from turnkeep.core import access, redaction
 from turnkeep.core.access_context import AccessContext
-from turnkeep.core.commands import Actor, AnyCommand, Decide, Rename, SendEvent, SendTurn, Share, Unshare
+from turnkeep.core.commands import Actor, AnyCommand, Decide, Edit, Rename, SendEvent, SendTurn, Share, Unshare
 from turnkeep.core.views import AuditRecord, microseconds
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import content_of, load_access
@@ -100,7 +100,7 @@ class _Viewer:
         if outcome is None or outcome.status != "applied":
             return ()
         match command:
-            case SendTurn() if self._is_kept(outcome.turn):
+            case SendTurn() | Edit() if self._is_kept(outcome.turn):
                 return "text", "data_subject"
             case Decide() if command.text and self._is_kept(outcome.turn) and not self._context.refusal(access.DECIDE):
                 return ("text",)
