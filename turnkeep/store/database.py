@@ -1,6 +1,7 @@
 """Runs service functions in transactions: on the event loop if they are marked so, and otherwise in threads."""
 
 import asyncio
+import re
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -37,12 +38,21 @@ _Mode = Literal["read", "write", "optimistic"]
 
 _TRIES = 4
 _NOT_GRANTED = "42501"
+_UNDEFINED = ("42703", "42P01")
+"""No such column, and no such table."""
+_UNDEFINED_ON_SQLITE = re.compile(r"no such (column|table)|table \w+ has no column")
 _CONFLICTS = ("40P01", "23502", "23505")
 """A deadlock, a guard that set NULL because its row had changed, and a unique key that another writer took."""
 
 
 def _sqlstate(error: DBAPIError) -> str | None:
     return getattr(error.orig, "sqlstate", None)
+
+
+def _raise_if_outdated(error: BaseException | None) -> None:
+    """As when an earlier release's backup is restored under this process. Work then waits for the migration."""
+    if getattr(error, "sqlstate", None) in _UNDEFINED or _UNDEFINED_ON_SQLITE.match(str(error)):
+        raise Unavailable(f"{schema.OUTDATED} The cause: {str(error).splitlines()[0]}") from None
 
 
 @contextmanager
@@ -52,8 +62,10 @@ def _reaching_the_database() -> Iterator[None]:
     except TimeoutError:
         raise Unavailable("The database is busy: another write has held it for too long.") from None
     except sqlite3.OperationalError as error:
+        _raise_if_outdated(error)
         raise Unavailable(f"The database is out of reach: {error}") from None
     except DBAPIError as error:
+        _raise_if_outdated(error.orig)
         if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
             raise Unavailable(f"The database is out of reach: {schema.cause(error)}") from None
         if _sqlstate(error) == _NOT_GRANTED:

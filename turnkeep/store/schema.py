@@ -12,6 +12,7 @@ from turnkeep.store.transaction import Tx
 
 REVISION = "0002"
 VERSION_TABLE = "turnkeep_schema"
+OUTDATED = "The database's schema is missing or out of date. Run `turnkeep migrate`."
 
 _MIGRATION_LOCK = 0x7475726E6B656570
 
@@ -52,7 +53,7 @@ def upgrade(connection: Connection, revision: str) -> None:
 
 def check(tx: Tx) -> None:
     if not _is_current(tx.connection):
-        raise Misconfigured("The database's schema is missing or out of date. Run `turnkeep migrate`.")
+        raise Misconfigured(OUTDATED)
 
 
 def _is_current(connection: Connection) -> bool:
