@@ -18,7 +18,7 @@ from turnkeep.codecs.payloads import JSON, SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.ledger import Entry
 from turnkeep.core.refusals import Misconfigured, Unavailable
-from turnkeep.services.privacy import ledger, restoring
+from turnkeep.services.privacy import format_1, ledger, restoring
 from turnkeep.store.database import Store
 from turnkeep.transport.connection import with_retries
 from turnkeep.transport.runs import Runs
@@ -43,8 +43,10 @@ class Ledger:
 
     async def catch_up(self) -> None:
         """For a database that may have been restored. Nothing else is served until this returns."""
+        await self._store.write(format_1.fill_ledger)
         try:
             await self._compare(since_page=0)
+            await self.copy()
         except Unavailable as error:
             raise Unavailable(
                 "The database was restarted, moved or restored. Nothing is served until it has been checked for "

@@ -1,53 +1,33 @@
 """A database that goes back to a backup, while Temporal goes on."""
 
-import sqlite3
-import subprocess
 import time
-from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
 import psycopg
 import pytest
-from sqlalchemy import make_url, select
+from sqlalchemy import select
 from temporalio.client import WorkflowExecutionStatus
 
+from tests import backups
 from tests.scripted import Script
 from tests.system import answer, eventually, running, said, unique
 from turnkeep import Chats, NotFound, OnHold, Unavailable
 from turnkeep.core.wire import Snapshot
 from turnkeep.local.processes import LOOPBACK, free_port
+from turnkeep.services.privacy import format_1
+from turnkeep.services.privacy import ledger as stored_ledger
 from turnkeep.store import stamps, tables
 from turnkeep.transport import ledger
 from turnkeep.transport.runs import Runs
 
+back_up = backups.back_up
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"])
 
 
 @pytest.fixture
 def settings(new_settings):
     return new_settings()
-
-
-@pytest.fixture
-def back_up(request, database, settings, tmp_path):
-    """Takes a backup as the manual says, and gives the function that restores it in place."""
-    url, backup = settings.database_url, tmp_path / "backup"
-
-    def copy(source, target):
-        with closing(sqlite3.connect(source)) as reading, closing(sqlite3.connect(target)) as writing:
-            reading.backup(writing)
-
-    def take():
-        if database == "sqlite":
-            copy(path := make_url(url).database, backup)
-            return lambda: copy(backup, path)
-        programs = request.getfixturevalue("postgres").bin
-        subprocess.run([programs / "pg_dump", "-Fc", "--schema=turnkeep", "-f", backup, url], check=True)
-        restoring = [programs / "pg_restore", "--clean", "--single-transaction", "-d", url, backup]
-        return lambda: subprocess.run(restoring, check=True)
-
-    return take
 
 
 async def held(tenant):
@@ -93,6 +73,77 @@ async def test_erasures_and_holds_are_applied_again_before_a_client_reads_and_wi
         await acme.erase(chat=freed.id)
         keys = select(tables.keys.c.wrapped).where(tables.keys.c.id.in_([about.id, alone.id, owned.id]))
         assert await chats.backend.store.read(lambda tx: tx.scalars(keys)) == [None] * 3
+
+
+async def test_what_was_erased_and_held_before_there_was_a_ledger_outlasts_a_restore_too(
+    settings, back_up, monkeypatch
+):
+    monkeypatch.setattr(format_1, "_KEYS_AN_ENTRY", 2)
+    with monkeypatch.context() as in_format_1:
+        in_format_1.setattr(stored_ledger, "add", lambda tx, entry: False)
+        async with running(settings) as system:
+            acme = await system.tenant()
+            kim, lee = acme.as_person("kim"), acme.as_person("lee")
+            about, alone, owned = await said(kim, data_subject="gone"), await said(kim, "Secret"), await said(lee)
+            kept, freed = await said(kim, data_subject="kept"), await said(kim)
+            await (forked := await alone.fork("Own words")).result()
+            await acme.hold(chat=freed.id)
+            restore = back_up()
+            await acme.release(chat=freed.id)
+            await acme.rotate_key(subject="kept")
+            for target in ({"subject": "gone"}, {"chat": alone.id}, {"owner": "lee"}):
+                await acme.erase(**target)
+            await acme.hold(subject="kept")
+            await system.chats.backend.store.write(lambda tx: tx.delete(tables.stamps, name="stamp"))
+    async with Chats.connect(settings) as chats:  # the first process after the upgrade
+        await chats.tenant(acme.name).holds()
+    restore()
+
+    async with Chats.connect(settings) as chats:
+        acme = chats.tenant(acme.name)
+        kim = acme.as_person("kim")
+        for reader, chat in (("kim", about), ("kim", alone), ("lee", owned)):
+            with pytest.raises(NotFound):
+                await acme.as_person(reader).chat(chat.id).read()
+        with pytest.raises(NotFound, match="no such data subject"):
+            await acme.erase(subject="gone")
+        assert [turn.message for turn in (await kim.chat(forked.chat_id).read()).turns] == ["Own words"]
+        assert [len((await kim.chat(chat.id).read()).turns) for chat in (kept, freed)] == [1, 1]
+        assert await held(acme) == {("subject", "kept")}
+
+
+@on_sqlite
+async def test_erasing_what_the_backup_lacks_holds_nothing_up(settings, back_up):
+    async with running(settings) as system:
+        acme = await system.tenant(deleters="everyone")
+        older = await said(kim := acme.as_person("kim"), "Kept")
+        restore = back_up()
+        newer = await said(kim, data_subject="new")
+        for chat in (older, newer):
+            await (turn := await chat.send("Secret")).result()
+            await turn.delete()
+        await (forked := await older.fork("Aside")).result()
+        await acme.hold(chat=newer.id)
+        await acme.release(chat=newer.id)
+        await acme.put_person("max")
+        await said(acme.as_person("max"))
+        for target in ({"subject": "new"}, {"chat": forked.chat_id}, {"owner": "max"}):
+            await acme.erase(**target)
+    restore()
+    async with Chats.connect(settings) as chats:
+        page = await chats.tenant(acme.name).as_person("kim").chat(older.id).read()
+        assert [turn.message for turn in page.turns] == ["Kept"]
+        assert len((await chats.tenant(acme.name).erasures()).rows) == 5
+
+
+@pytest.mark.parametrize("change", ["DROP COLUMN webhooks", "RENAME TO earlier"])
+async def test_an_earlier_schema_under_a_running_process_is_named_as_the_cause(settings, database, change):
+    async with Chats.connect(settings) as chats:
+        await chats.tenant("acme").configure()
+        table = "tenants" if database == "sqlite" else "turnkeep.tenants"
+        await chats.backend.store.write(lambda tx: tx.connection.exec_driver_sql(f"ALTER TABLE {table} {change}"))
+        with pytest.raises(Unavailable, match="Run `turnkeep migrate`"):
+            await chats.tenant("acme").holds()
 
 
 @on_sqlite

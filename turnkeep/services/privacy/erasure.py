@@ -84,9 +84,10 @@ def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
 
 
 def _erase_chat(tx: Tx, erasure: _Erasure) -> Receipt:
-    [chat_id] = erasure.entry.targets
-    context = load_access(tx, erasure.context.actor, chat_id)  # the audit record names the chat
-    return _erase(tx, erasure._replace(context=context), chats.c.id == chat_id)
+    chat_ids = erasure.entry.targets  # several only when format 1's erasures are repeated
+    if len(chat_ids) == 1:  # the audit record names it
+        erasure = erasure._replace(context=load_access(tx, erasure.context.actor, chat_ids[0]))
+    return _erase(tx, erasure, chats.c.id.in_(chat_ids))
 
 
 def _deleter_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str) -> AccessContext:

@@ -54,12 +54,10 @@ def uncopied(tx: Tx) -> tuple[int | None, list[Entry]]:
     rows = tx.all(select(ledger).where(ledger.c.run_id.is_(None)).order_by(ledger.c.at).limit(_BATCH_ENTRIES))
     page = rows[0].page if rows else None
     sizes = accumulate(len(row.targets.encode()) for row in rows)
-    alike = [row for row, size in zip(rows, sizes, strict=True) if row.page == page and size <= _BATCH_BYTES] or rows[
-        :1
-    ]
+    alike = [row for row, size in zip(rows, sizes, strict=True) if row.page == page and size <= _BATCH_BYTES]
     return page, [
         Entry(row.id, row.tenant_id, row.at, row.kind, row.scope, tuple(filter(None, row.targets.split("\n"))))
-        for row in alike
+        for row in alike or rows[:1]
     ]
 
 

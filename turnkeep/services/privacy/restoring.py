@@ -7,7 +7,7 @@ from sqlalchemy import select
 from turnkeep.core.commands import Actor
 from turnkeep.core.ledger import Entry
 from turnkeep.services.access.context import load_access
-from turnkeep.services.privacy import erasure, holds, ledger, retention
+from turnkeep.services.privacy import erasure, format_1, holds, ledger, retention
 from turnkeep.store import paging, stamps
 from turnkeep.store.tables import keys, members, tenants
 from turnkeep.store.transaction import Row, Tx
@@ -21,7 +21,9 @@ def apply_again(tx: Tx, entry: Entry, subject_tag: bytes | None) -> None:
     stamps.begin_recovery(tx)
     if tenant := tx.scalar(select(tenants.c.name).where(tenants.c.id == entry.tenant_id)):
         context = load_access(tx, Actor(tenant, "operator", "operator", via="restore"))
-        if entry.kind == "erasure":
+        if entry.scope == format_1.SCOPE:
+            format_1.erase_again(tx, context, entry)
+        elif entry.kind == "erasure":
             erasure.erase_again(tx, context, entry)
         elif not ledger.is_outdated(tx, entry):
             holds.apply_again(tx, context, entry, subject_tag)
