@@ -14,7 +14,7 @@ async def held(session, users_client, label="held"):
     """A turn that waits for its workflow, and that workflow."""
     turn = await session.start("shipping", label)
     assert (await turn.settled()).state == "waiting"
-    [request] = (await session.requests()).rows
+    [request] = (await session.requests(chat=turn.chat_id)).rows
     return turn, request, users_client.get_workflow_handle(request.name)
 
 

@@ -1,11 +1,9 @@
 """The user's own workflows, as tools run them: starting one, and watching it for a turn that waits."""
 
-import hashlib
 from contextlib import suppress
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -15,8 +13,8 @@ from turnkeep.core import wire
 from turnkeep.core.notices import AwaitedWorkflow
 from turnkeep.core.wire import Plain
 from turnkeep.services.turns import waits
+from turnkeep.transport import watches
 from turnkeep.transport.backend import Backend
-from turnkeep.transport.connection import with_retries
 
 _OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW
 _ATTEMPTS_FOR_A_LATE_START = 15
@@ -32,18 +30,7 @@ class UserWorkflows:
         self._backend, self.client = backend, client
 
     async def watch(self, awaited: AwaitedWorkflow) -> None:
-        digest = hashlib.sha256(repr(awaited).encode()).hexdigest()[:32]
-
-        async def start() -> None:
-            await self._backend.temporal.start_workflow(
-                wire.WORKFLOW_WATCH,
-                awaited,
-                id=wire.WATCH_PREFIX + digest,
-                task_queue=self._backend.settings.task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            )
-
-        await persistently(lambda: with_retries(start, self._backend.settings.timeout))
+        await persistently(lambda: watches.watch(self._backend, awaited, self._backend.settings.task_queue))
 
     @activity.defn(name=wire.CHECK_WORKFLOW)
     async def check(self, awaited: AwaitedWorkflow) -> None:

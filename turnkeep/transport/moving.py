@@ -1,34 +1,44 @@
 """Moves chats to this deployment's task queue. It needs no worker, and may be cut off and run again."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeep.codecs.payloads import SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.commands import AnyCommand
+from turnkeep.core.notices import AwaitedWorkflow, Dispatch
 from turnkeep.core.refusals import Invalid, NotFound, Refused, no_such_chat
 from turnkeep.services.access.context import load_chat
 from turnkeep.services.chats import inbox, task_queues
+from turnkeep.services.turns import waits
+from turnkeep.transport import watches
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import with_retries
-from turnkeep.transport.runs import Runs
+from turnkeep.transport.runs import Runs, on_task_queue
 
 _REASON = "Moved to another task queue."
 _RUNS_A_PAGE = 50
+_STARTED_ANEW = {wire.DISPATCH: Dispatch, wire.WORKFLOW_WATCH: AwaitedWorkflow}
+"""Workflows whose input is all their state, with its type."""
+_KINDS = wire.CONVERSATION, wire.CHAT_LIST, wire.ERASURE, wire.SWEEP
 
 
-def _runs_on(task_queue: str) -> str:
-    quoted = task_queue.replace("\\", "\\\\").replace("'", "\\'")
-    kinds = ", ".join(f"'{kind}'" for kind in (wire.CONVERSATION, wire.CHAT_LIST, wire.ERASURE, wire.SWEEP))
-    return f"TaskQueue = '{quoted}' AND WorkflowType IN ({kinds})"
+def _runs_on(task_queue: str, *kinds: str) -> str:
+    listed = ", ".join(f"'{kind}'" for kind in kinds)
+    return f"{on_task_queue(task_queue)} AND WorkflowType IN ({listed})"
+
+
+def _open_runs_on(task_queue: str) -> str:
+    return f"{_runs_on(task_queue, *_KINDS, *_STARTED_ANEW)} AND ExecutionStatus = 'Running'"
 
 
 async def has_open_runs(temporal: Client, task_queue: str) -> bool:
-    return (await temporal.count_workflows(f"{_runs_on(task_queue)} AND ExecutionStatus = 'Running'")).count > 0
+    return (await temporal.count_workflows(_open_runs_on(task_queue))).count > 0
 
 
 class Mover:
@@ -42,6 +52,8 @@ class Mover:
             raise no_such_chat()
         await self._store.write(task_queues.move, chat_id, self._target)
         await self._restart(chat_id)
+        for awaited in await self._store.read(waits.awaited_in, chat_id):
+            await watches.watch(self._backend, awaited, self._target, WorkflowIDConflictPolicy.TERMINATE_EXISTING)
 
     async def move_queue(self, source: str) -> int:
         """Returns the number of chats."""
@@ -50,33 +62,41 @@ class Mover:
         if not await self._store.read(task_queues.is_known, source):
             raise NotFound(f"This database has no chat or worker on a task queue {source!r}. Check the spelling.")
         await self._runs.delete_schedule(wire.SWEEP_PREFIX + source)
-        async for runs in self._pages(source):  # only Temporal knows where a chat from format 1 runs
+        # Only Temporal knows where a chat from format 1 runs.
+        async for runs in self._runs.pages(_runs_on(source, wire.CONVERSATION), _RUNS_A_PAGE):
             for run in runs:
-                if run.workflow_type == wire.CONVERSATION:
-                    await self._store.write(task_queues.adopt, run.id.removeprefix(wire.CHAT_PREFIX), source)
+                await self._store.write(task_queues.adopt, run.id.removeprefix(wire.CHAT_PREFIX), source)
         moved, after = 0, ""
         while chat_ids := await self._store.write(task_queues.move_batch, source, self._target, after):
             await asyncio.gather(*map(self._restart, chat_ids))
             moved, after = moved + len(chat_ids), chat_ids[-1]
-        async for runs in self._pages(source):
-            await asyncio.gather(*(self._end(run) for run in runs if run.status == WorkflowExecutionStatus.RUNNING))
+        async for runs in self._runs.pages(_open_runs_on(source), _RUNS_A_PAGE):
+            await asyncio.gather(*map(self._end, runs))
         await self._store.write(task_queues.forget, source)
         return moved
-
-    async def _pages(self, task_queue: str) -> AsyncIterator[Sequence[WorkflowExecution]]:
-        pages = self._backend.temporal.list_workflows(_runs_on(task_queue), page_size=_RUNS_A_PAGE)
-        while True:
-            await with_retries(pages.fetch_next_page, self._backend.settings.timeout)
-            yield pages.current_page or ()
-            if not pages.next_page_token:
-                return
 
     async def _end(self, run: WorkflowExecution) -> None:
         """A list is rebuilt at its next call, and the sweep takes up an erasure."""
         if run.workflow_type == wire.CONVERSATION:  # left by a move that was cut off
             await self._restart(run.id.removeprefix(wire.CHAT_PREFIX))
+        elif run.workflow_type in _STARTED_ANEW:
+            await self._start_anew(run)
         else:
             await self._runs.end(run.id, _REASON, run.run_id)
+
+    async def _start_anew(self, run: WorkflowExecution) -> None:
+        """In one call with its termination, so that a move which is cut off loses no notice."""
+        for payload in await SealingCodec(self._store, run.id).decode(await self._runs.inputs(run.id, run.run_id)):
+            given = msgspec.json.decode(payload.data, type=_STARTED_ANEW[run.workflow_type])
+            start = partial(
+                self._backend.temporal.start_workflow,
+                run.workflow_type,
+                given,
+                id=run.id,
+                task_queue=self._target,
+                id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
+            )
+            await with_retries(start, self._backend.settings.timeout)
 
     async def _restart(self, chat_id: str) -> None:
         run = await self._runs.latest(wire.chat_workflow(chat_id))

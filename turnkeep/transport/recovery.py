@@ -11,12 +11,11 @@ from turnkeep.services.privacy import cleanup, restoring
 from turnkeep.store import stamps
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import with_retries
-from turnkeep.transport.runs import Runs
+from turnkeep.transport.runs import Runs, on_task_queue
 
 logger = logging.getLogger("turnkeep")
 
 _WATCH_SECONDS = 10
-_RUNS_A_PAGE = 500
 
 
 async def watch_for_restores(backend: Backend) -> None:
@@ -59,13 +58,7 @@ async def recover(backend: Backend) -> None:
 
 async def _end_workflows_without_keys(backend: Backend, runs: Runs) -> None:
     """Those of chats and lists that are newer than the backup. No task of theirs could ever succeed."""
-    task_queue = backend.settings.task_queue.replace("\\", "\\\\").replace("'", "\\'")
-    query = f"TaskQueue = '{task_queue}' AND ExecutionStatus = 'Running'"
-    pages = backend.temporal.list_workflows(query, page_size=_RUNS_A_PAGE)
-    while True:
-        await with_retries(pages.fetch_next_page, backend.settings.timeout)
-        by_key = {wire.key_and_binding(run.id)[0]: run.id for run in pages.current_page or ()}
+    async for page in runs.pages(f"{on_task_queue(backend.settings.task_queue)} AND ExecutionStatus = 'Running'"):
+        by_key = {wire.key_and_binding(run.id)[0]: run.id for run in page}
         for key_id in await backend.store.read(restoring.unknown_among, list(by_key)):
             await runs.end(by_key[key_id], "Restored to before it began.")
-        if not pages.next_page_token:
-            return

@@ -1,12 +1,13 @@
 """Looking at, ending and deleting a workflow's runs. None of it needs a worker."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from cachetools import TTLCache
 from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.client import WorkflowExecution as ListedRun
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeep.transport.connection import with_retries
@@ -14,6 +15,11 @@ from turnkeep.transport.connection import with_retries
 Result = TypeVar("Result")
 
 _ASK_AGAIN_SECONDS = 300
+
+
+def on_task_queue(task_queue: str) -> str:
+    quoted = task_queue.replace("\\", "\\\\").replace("'", "\\'")
+    return f"TaskQueue = '{quoted}'"
 
 
 class Runs:
@@ -39,6 +45,14 @@ class Runs:
     async def is_open(self, workflow_id: str) -> bool:
         found = await self.latest(workflow_id)
         return found is not None and found.status == WorkflowExecutionStatus.RUNNING
+
+    async def pages(self, query: str, page_size: int = 500) -> AsyncIterator[Sequence[ListedRun]]:
+        pages = self._temporal.list_workflows(query, page_size=page_size)
+        while True:
+            await with_retries(pages.fetch_next_page, self._timeout)
+            yield pages.current_page or ()
+            if not pages.next_page_token:
+                return
 
     async def end(self, workflow_id: str, reason: str, run_id: str | None = None) -> None:
         handle = self._temporal.get_workflow_handle(workflow_id, run_id=run_id)

@@ -15,10 +15,11 @@ from turnkeep.core.refusals import TurnkeepError
 from turnkeep.services.files import blobs, uploads
 from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
 from turnkeep.services.search import index
+from turnkeep.services.turns import waits
 from turnkeep.store import scrubbing
 from turnkeep.store.transaction import Tx
+from turnkeep.transport import watches
 from turnkeep.transport.backend import Backend
-from turnkeep.transport.connection import with_retries
 from turnkeep.transport.eraser import Eraser
 from turnkeep.transport.recovery import recover
 from turnkeep.transport.runs import Runs
@@ -32,7 +33,6 @@ _PERIODS = {
     "tool_files": retention.expire_tool_files,
     "tool_parts": retention.expire_tool_parts,
 }
-_LISTS_A_PAGE = 500
 
 
 class Sweeper:
@@ -50,6 +50,7 @@ class Sweeper:
         await self._each(rotation.unfinished, self._finish_rotation)
         await self._each(erasure.unfinished, self._finish_erasure)
         await self._each(cleanup.running, self._revive)
+        await self._each(waits.chats_awaiting_workflows, self._watch_again)
         await self._each(cleanup.overdue, self._dispatcher.wake)
         await self._each(cleanup.with_unread_signals, self._dispatcher.wake)
         await self._each(cleanup.stale_reservations, self._drop_reservation)
@@ -122,6 +123,11 @@ class Sweeper:
             await self._dispatcher.revive(chat_id)
             self._count("revived")
 
+    async def _watch_again(self, chat_id: str, task_queue: str | None) -> None:
+        """A watch may have been terminated, or have ended after the backup that was restored."""
+        for awaited in await self._store.read(waits.awaited_in, chat_id):
+            await watches.watch(self._backend, awaited, task_queue or self._backend.settings.task_queue)
+
     async def _drop_reservation(self, chat_id: str) -> None:
         await self._dispatcher.wake(chat_id)  # its first turn may be waiting in Temporal as a signal
         await self._store.write(cleanup.drop_reservation, chat_id)
@@ -159,12 +165,8 @@ class Sweeper:
     async def _end_lists_of_removed_members(self) -> None:
         """Asked of Temporal, because a late batch of rows can start such a list again."""
         query = f"WorkflowType = '{wire.CHAT_LIST}' AND ExecutionStatus = 'Running'"
-        pages = self._backend.temporal.list_workflows(query, page_size=_LISTS_A_PAGE)
-        while True:
-            await with_retries(pages.fetch_next_page, self._backend.settings.timeout)
-            list_ids = [run.id.removeprefix(wire.LIST_PREFIX) for run in pages.current_page or ()]
+        async for page in self._runs.pages(query):
+            list_ids = [run.id.removeprefix(wire.LIST_PREFIX) for run in page]
             for list_id in await self._store.read(cleanup.destroyed_among, list_ids) if list_ids else ():
                 await self._runs.end(wire.list_workflow(list_id), "Removed.")
                 self._count("lists")
-            if not pages.next_page_token:
-                return
