@@ -102,6 +102,7 @@ class App(SimplePlugin):
         decided_by: Decider | Mapping[str, Decider] = "operators",
         allow: Sequence[str] | None = None,
         show_tools: Sequence[str] = (),
+        show_state: bool = False,
     ) -> None:
         """Offer an agent.
 
@@ -114,7 +115,8 @@ class App(SimplePlugin):
         After `wait_limit` with no decision, an approval is denied, and any other request fails the turn.
         `decided_by` puts approvals and questions to "operators" or the turn's "sender": all of them, or by tool.
         `allow` names the roles, and teams as "team:NAME", that may use it: by default all but guests.
-        A guest sees the arguments, results and files only of the tools in `show_tools`.
+        A guest sees the arguments, results and files only of the tools in `show_tools`, and the `state` only
+        with `show_state`.
         """
         added = register(
             agent,
@@ -137,6 +139,7 @@ class App(SimplePlugin):
             decided_by=decided_by,
             allow=allow,
             show_tools=show_tools,
+            show_state=show_state,
         )
         self._agents[added.entry.name] = added
 

@@ -1,10 +1,12 @@
 """One system, served on a real port, for every test of the API and the console."""
 
 import os
+import shutil
 from unittest.mock import patch
 
 import httpx2
 import pytest
+from playwright.async_api import async_playwright, expect
 
 from tests.http.identity_provider import identity_provider
 from tests.scripted import Script
@@ -14,6 +16,8 @@ from tests.troubles import troubles_in
 from turnkeep import ask
 from turnkeep.http.app import create_app
 from turnkeep.http.server import serving
+
+expect.set_options(timeout=30_000)
 
 
 async def curious(message):
@@ -37,6 +41,16 @@ def system(troubled_system):
 @pytest.fixture
 def troubles(troubled_system):
     return troubled_system[1]
+
+
+@pytest.fixture(scope="package")
+async def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    executable = next(filter(None, map(shutil.which, names)), None)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
+        yield browser
+        await browser.close()
 
 
 @pytest.fixture(scope="package")

@@ -25,6 +25,7 @@ ROUTES = {
     "stream": None,
     "result": ("GET", "/chats/{chat}/turns/{turn}/result", None),
     "log": ("GET", "/chats/{chat}/log", None),
+    "state": ("GET", "/chats/{chat}/state", None),
     "export": ("GET", "/chats/{chat}/export", None),
     "file": ("GET", "/chats/{chat}/files/{file}", None),
     "import": ("POST", "/imports", lambda at: {"agent": "support", "messages": [{"role": "user", "content": "Hi"}]}),

@@ -52,6 +52,7 @@ def register(
     decided_by: Decider | Mapping[str, Decider],
     allow: Sequence[str] | None,
     show_tools: Sequence[str],
+    show_state: bool,
 ) -> Registered:
     adapter = adapt(agent, deps=deps)
     try:
@@ -98,6 +99,7 @@ def register(
         flow=flow,
         allow=None if allow is None else tuple(map(_role_or_team, _names("allow", allow))),
         show_tools=_names("show_tools", show_tools),
+        show_state=show_state is True,
         router=router,
         takes_files=adapter.kind != "harness",
         continue_from=(continue_from,) if isinstance(continue_from, str) else tuple(continue_from),

@@ -206,7 +206,7 @@ class Chat:
 
     async def state(self, *, reason: str | None = None) -> Any:
         """The agent's `state=` as JSON data, as the last turn that ended left it. None if there is none."""
-        return await self._store.write(state.read, self._reader(reason))
+        return await self._store.write(state.read, self._reader(reason), self._sender.backend.settings.task_queue)
 
     async def file(self, file_id: str, *, reason: str | None = None) -> File:
         """A file of a message, a tool's result or an answer, whole in memory."""

@@ -30,6 +30,8 @@ class Entry(Struct, frozen=True, kw_only=True):
     """The roles, and the teams as `team:NAME`, that may send it messages. None is all but guests."""
     show_tools: tuple[str, ...] = ()
     """The tools whose arguments and results a guest sees."""
+    show_state: bool = False
+    """Whether a guest may read the state that it keeps."""
 
     def allows(self, caller: Caller) -> bool:
         if self.allow is None or caller.id == OPERATOR_ID:

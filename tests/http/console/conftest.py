@@ -1,12 +1,9 @@
-import shutil
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from tests.http.console.page import Console
-
-expect.set_options(timeout=30_000)
 
 # Without a graphics card, animations and a large window cost more than all the rest.
 CONTEXT = {
@@ -18,16 +15,6 @@ SIGN_OUT = """async () => {
   (await import("/static/js/session.js")).session.set({});
   for (const storage of [localStorage, sessionStorage]) storage.clear();
 }"""
-
-
-@pytest.fixture(scope="package")
-async def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    executable = next(filter(None, map(shutil.which, names)), None)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
-        yield browser
-        await browser.close()
 
 
 class Browsers:

@@ -74,7 +74,9 @@ async def reply(request):
     """The first word of the message says what to do."""
     if request.model == "citing":
         cited = {"choices": [{"delta": {"content": "30 days."}, "finish_reason": "stop"}], "citations": [SOURCE]}
-        return Reply(body=f"data: {json.dumps(cited)}\n\ndata: [DONE]\n\n", headers={"content-type": "text/event-stream"})
+        return Reply(
+            body=f"data: {json.dumps(cited)}\n\ndata: [DONE]\n\n", headers={"content-type": "text/event-stream"}
+        )
     if "tool" in [role for role, _ in request.messages[-3:]] and request.messages[-2][0] != "assistant":
         return "All done."
     verb, _, rest = (message := request.said("user")[-1]).partition(" ")
@@ -132,7 +134,7 @@ async def shop(settings_on):
         return JSONResponse(shop.asked(request.path_params["word"]))
 
     async with FakeProvider(reply) as provider, running(settings_on("sqlite"), shop_app(provider)) as system:
-        tenant = await system.tenant(turns_per_minute=1000)
+        tenant = await system.tenant(guest_turns_per_minute=None)
         for name in ("gus", "gia"):
             await tenant.put_person(name, role="guest", content=True)
         mounted = create_app(system.chats, authenticate=authenticate, cors_origins=[PAGE_ORIGIN + "/"])

@@ -71,7 +71,9 @@ async def test_a_customer_shops_through_a_reload_and_a_killed_worker(settings_on
         await page.get_by_role("button", name="Yes, refund it").click()
         await expect(answers.last).to_contain_text("Order 42 is refunded.You will have it back soon.")
 
-        await page.get_by_label("Picture").set_input_files({"name": "pot.png", "mimeType": "image/png", "buffer": base64.b64decode(PICTURE)})
+        await page.get_by_label("Picture").set_input_files(
+            {"name": "pot.png", "mimeType": "image/png", "buffer": base64.b64decode(PICTURE)}
+        )
         await say("It came like this")
         await expect(answers.last).to_have_text("That looks like a crack in")
         assert len(provider.requests[-1].said("image")) == 1

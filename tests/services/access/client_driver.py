@@ -34,6 +34,7 @@ CALLS = {
     "stream": lambda me, chat, at: _streamed(chat.turn(at.turn)),
     "result": lambda me, chat, at: chat.turn(at.turn).result(),
     "log": lambda me, chat, at: chat.log(),
+    "state": lambda me, chat, at: chat.state(),
     "export": lambda me, chat, at: chat.export(),
     "file": lambda me, chat, at: _bytes(chat.file(at.file)),
     "import": lambda me, chat, at: me.import_chat("support", [{"role": "user", "content": "Hello"}]),

@@ -35,6 +35,7 @@ read_with_reason SEES    SEES    SEES    forbid  SEES    forbid  SEES    SEES   
 stream           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 result           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 log              SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
+state            ok      ok      ok      forbid  ok      forbid  ok      reason  reason  forbid  404
 export           SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 file             SEES    SEES    SEES    forbid  SEES    forbid  SEES    reason  reason  forbid  404
 import           ok      ok      ok      ok      ok      ok      forbid  ok      ok      ok      ok
@@ -86,6 +87,7 @@ read_with_reason content content content content content content content content
 stream           content content content content content content content content content content 404
 result           content content content content content content content content content content 404
 log              content content content content content content content content content content 404
+state            content content content content content content content content content content 404
 export           content content content content content content content content content content 404
 file             content content content content content content content content content content 404
 import           content content content content content content content content content content content
@@ -138,6 +140,7 @@ read_with_reason SEES    SEES    SEES    404     404     404
 stream           SEES    SEES    SEES    404     404     404
 result           SEES    SEES    SEES    404     404     404
 log              ok      ok      ok      404     404     404
+state            ok      ok      ok      404     404     404
 export           SEES    SEES    SEES    404     404     404
 file             SEES    SEES    SEES    404     404     404
 import           404     404     404     404     404     404
