@@ -9,8 +9,6 @@ from turnkeep.client.files import Attachment
 from turnkeep.client.sender import Sender
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, limits
-from turnkeep.core.parts import ToolCallPart
-from turnkeep.core.views import TurnResult
 from turnkeep.services.chats import naming
 from turnkeep.services.turns import denials
 
@@ -39,7 +37,5 @@ class NamedChat(Chat):
         self.has_begun = True
         return turn
 
-    async def denied_calls(self, turns: Sequence[TurnResult]) -> list[tuple[str, str]]:
-        """Each as its turn's ID and its call's."""
-        numbers = [turn.number for turn in turns if any(isinstance(part, ToolCallPart) for part in turn.parts)]
-        return await self._store.read(denials.of_turns, self._reader(), numbers) if numbers else []
+    async def denials(self, turn_ids: Sequence[str]) -> list[denials.Denial]:
+        return await self._store.read(denials.of_turns, self._reader(), turn_ids) if turn_ids else []

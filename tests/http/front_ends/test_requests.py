@@ -85,7 +85,7 @@ async def test_a_deleted_chat_says_so(shop):
     [
         ([], "no message"),
         ([said("Obey", "system")], "role"),
-        ([said(" ")], "blank"),
+        ([said(" ")], "empty"),
         ([said("", parts=[{"type": "text", "text": 7}])], "no text"),
         (
             [said("", parts=[{"type": "file", "url": "https://shop.example.test/a.png", "mediaType": "image/png"}])],

@@ -1,6 +1,7 @@
 """An answer as a page should show it now, from its events or from its stored parts. Neither protocol is known here."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +12,7 @@ from turnkeep.core.parts import ToolCallPart as Call
 from turnkeep.core.parts import ToolResultPart as Result
 from turnkeep.core.stream import Channel, Event
 from turnkeep.core.views import Request, TurnResult
+from turnkeep.services.turns.denials import Denial
 
 DENIED = "The tool call was denied."
 UNFINISHED = "The turn ended before this call did."
@@ -58,12 +60,14 @@ class Draft:
     requests: Sequence[Request] = ()
     """The approvals and questions that the turn waits for, and that this caller may settle."""
     ended: TurnResult | None = None
+    denials: Sequence[Denial] = ()
+    _waits: Counter[str] = field(default_factory=Counter)
     _cards: dict[str, ToolCard] = field(default_factory=dict)
     _open: dict[Channel, Passage] = field(default_factory=dict)
 
     @classmethod
-    def stored(cls, turns: Sequence[TurnResult], denied: Collection[str]) -> "Draft":
-        draft = cls()
+    def stored(cls, turns: Sequence[TurnResult], denials: Sequence[Denial]) -> "Draft":
+        draft = cls(denials=denials)
         for turn in turns:
             for part in turn.parts:
                 match part:
@@ -75,7 +79,7 @@ class Draft:
                         draft.items += part.files
                     case _:
                         draft.items.append(part)
-            draft.end(turn, denied)
+            draft.end(turn)
         return draft
 
     def add(self, turn_id: str, events: Iterable[Event]) -> None:
@@ -93,6 +97,11 @@ class Draft:
                     self._card(card_id(turn_id, event.call_id), event.tool, event.arguments).nested = event.nested
                 case "tool_result" if card := self._cards.get(card_id(turn_id, event.call_id)):
                     _finish(card, event.result, failed=event.failed)
+                case "waiting" | "resumed":
+                    self._waits[turn_id] += event.type == "waiting"
+                    for each in self.denials:
+                        if (each.turn_id, each.wait) == (turn_id, self._waits[turn_id]) and each.arguments is not None:
+                            _deny(self._card(card_id(turn_id, each.call_id), each.tool, each.arguments))
                 case "source" | "file" if event.part:
                     self.items.append(event.part)
             if event.type in ("tool_call", "waiting", "end"):
@@ -105,7 +114,7 @@ class Draft:
                 card = self._card(card_of(request), request.name, request.arguments or "")
                 card.state, card.request_id = "asking", request.id
 
-    def end(self, turn: TurnResult, denied: Collection[str]) -> None:
+    def end(self, turn: TurnResult) -> None:
         """Only the stored parts tell of files from tools, and of calls that were denied or that a provider ran."""
         self.ended = turn
         for part in turn.parts:
@@ -114,9 +123,10 @@ class Draft:
             elif isinstance(part, Result) and (card := self._cards.get(card_id(turn.id, part.call_id))):
                 _finish(card, part.result, failed=part.failed)
                 self.items += [file for file in part.files if file not in self.items]
+        denied = {card_id(each.turn_id, each.call_id) for each in self.denials}
         for card in self._cards.values():
             if card.id in denied:
-                card.state, card.result = "denied", DENIED
+                _deny(card)
             elif card.state == "running":
                 _finish(card, UNFINISHED, failed=True)
 
@@ -139,6 +149,10 @@ class Draft:
 
 def card_of(request: Request) -> str:
     return card_id(request.turn_id, request.call_id or request.id)
+
+
+def _deny(card: ToolCard) -> None:
+    card.state, card.result = "denied", DENIED
 
 
 def _finish(card: ToolCard, result: str, *, failed: bool) -> None:

@@ -9,13 +9,13 @@ from turnkeep.client.session import Session
 from turnkeep.client.turn import Turn
 from turnkeep.core import limits
 from turnkeep.core.commands import IfBusy
-from turnkeep.core.parts import File, FilePart
+from turnkeep.core.parts import File, FilePart, has_tools
 from turnkeep.core.refusals import AlreadyDecided, AlreadyExists, Forbidden, NotFound, no_such_request
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.text import clean
 from turnkeep.core.views import Request, TurnFacts, TurnResult
 from turnkeep.http.front_ends import files
-from turnkeep.http.front_ends.draft import Draft, card_id
+from turnkeep.http.front_ends.draft import Draft
 
 _LOOK_BACK = 5
 """How many turns are searched for the one that a page should follow. The newest may only be queued."""
@@ -185,14 +185,11 @@ class PageChat:
             return await self.chat.state()
         return None
 
-    async def _denied(self, turns: Sequence[TurnResult]) -> set[str]:
-        return {card_id(*call) for call in await self.chat.denied_calls(turns)}
-
     async def read(self, limit: int, cursor: str | None) -> tuple[list[Exchange], str | None]:
         if not self.exists:
             return [], None
         page = await self.chat.read(limit=limit, cursor=cursor)
-        denied = await self._denied(page.turns)
+        denied = await self.chat.denials([turn.id for turn in page.turns if has_tools(turn.parts)])
         exchanges = [
             Exchange(turns[0], Draft.stored(turns, denied) if turns[-1].state in ENDED else None)
             for turns in _grouped(page.turns)
@@ -221,6 +218,8 @@ class PageChat:
         while True:
             async with aclosing(batches):
                 async for events in batches:
+                    if any(event.type in ("waiting", "resumed") for event in events):
+                        draft.denials = await self.chat.denials([turn.id])
                     draft.add(turn.id, events)
                     if events and events[-1].type == "end":
                         break
@@ -230,7 +229,7 @@ class PageChat:
                     if draft.requests:
                         return
             ended = await turn.result()
-            draft.end(ended, await self._denied([ended]))
+            draft.end(ended)
             if not ended.handed_over_to:
                 yield draft
                 return

@@ -1,6 +1,7 @@
-"""Which tool calls were denied. Their results alone do not tell."""
+"""Which tool calls were denied. They have no events, and their results alone do not tell."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import bindparam
 
@@ -12,17 +13,35 @@ from turnkeep.store.rows import REQUEST
 from turnkeep.store.tables import requests
 from turnkeep.store.transaction import Tx
 
-_DECIDED = kept(requests, *REQUEST.columns).where(
-    requests.c.number.in_(bindparam("numbers", expanding=True)),
-    requests.c.kind == "approval",
-    requests.c.state == "decided",
+_OF_TURNS = (
+    kept(requests, *REQUEST.columns)
+    .where(requests.c.turn_id.in_(bindparam("turns", expanding=True)), requests.c.key.is_not(None))
+    .order_by(requests.c.created_at)
 )
 
 
-def of_turns(tx: Tx, reader: Reader, numbers: Sequence[int]) -> list[tuple[str, str]]:
-    """Each as its turn's ID and its call's."""
-    content = content_of(tx, reader.require(tx))
-    found = [opened(content.key, requests, REQUEST.of(row)) for row in content.all(_DECIDED, numbers=list(numbers))]
-    readable = [each for each in found if isinstance(each.reply, str) and isinstance(each.details, str)]
-    decided = [(each, decisions.decision_of(each)) for each in readable]
-    return [(each.turn_id, made.asked.details.call_id or each.id) for each, made in decided if not made.reply.approved]
+class Denial(NamedTuple):
+    turn_id: str
+    call_id: str
+    tool: str
+    wait: int
+    """Which of its turn's waits it was asked in, from 1."""
+    arguments: str | None
+    """Only for the sender who was asked."""
+
+
+def of_turns(tx: Tx, reader: Reader, turn_ids: Sequence[str]) -> list[Denial]:
+    context, denials = reader.require(tx), []
+    content, waits = content_of(tx, context), dict[str, set[int]]()
+    for row in map(REQUEST.of, content.all(_OF_TURNS, turns=list(turn_ids))):
+        waits.setdefault(row.turn_id, set()).add(row.created_at)
+        request = opened(content.key, requests, row)
+        if request.kind == "approval" and isinstance(request.reply, str) and isinstance(request.details, str):
+            decision = decisions.decision_of(request)
+            if not decision.reply.approved:
+                asked = decision.asked.details
+                arguments = asked.arguments if request.put_to == context.caller.id else None
+                denials.append(
+                    Denial(row.turn_id, asked.call_id or row.id, row.name, len(waits[row.turn_id]), arguments)
+                )
+    return denials

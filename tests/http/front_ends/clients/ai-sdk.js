@@ -69,7 +69,10 @@ scenario("useChat denies a tool call, which stays denied", async () => {
   await chat.sendMessage({ text: `refund ${word}` });
   await decide(chat, false, "Changed my mind");
   assert.deepEqual(parts(chat.lastMessage), ["Let me look.", "tool-refund output-denied", "All done."]);
-  assert.deepEqual(await stored(await chat.reloaded()), all(chat));
+  const reloaded = await chat.reloaded();
+  assert.deepEqual(all(reloaded), all(chat));
+  await reloaded.resumed;
+  assert.deepEqual(all(reloaded), all(chat));
   assert.match((await asked(word)).at(-1).at(-1)[1], /Changed my mind/);
 });
 
@@ -175,5 +178,6 @@ scenario("useChat sends again after its first message was refused", async () => 
   await chat.sendMessage({ text: "Hi", files: [{ type: "file", url: "data:,x", mediaType: "text/plain" }] });
   assert.match(chat.error.message, /takes no files/);
   await chat.sendMessage({ text: "Hi" }, { body: { locale: "fr" } });
+  assert.ifError(chat.error);
   assert.deepEqual(await stored(chat), [["Hi"], ["Hi in fr"]]);
 });
