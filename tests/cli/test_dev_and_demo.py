@@ -38,9 +38,9 @@ def is_listening(port):
 
 
 @asynccontextmanager
-async def dev(cli, stop_signal):
+async def dev(cli, stop_signal, *options):
     port = free_port()
-    process = await cli.spawn("dev", "own:app", "--port", str(port), "--ui-port", "0")
+    process = await cli.spawn("dev", "own:app", "--port", str(port), "--ui-port", "0", *options)
     try:
         await process.stdout.readuntil(b"Ready.")
         yield process
@@ -55,8 +55,12 @@ async def dev(cli, stop_signal):
 async def test_dev_keeps_its_chats_across_restarts_prints_tracebacks_and_leaves_no_server(bare, tmp_path):
     (tmp_path / "own.py").write_text(OWN_APP)
     subprocess.run(["git", "init", "-q"], check=True)
-    async with dev(bare, signal.SIGINT):
+    async with dev(bare, signal.SIGINT, "--reload") as process:
         chat = (await bare.json("conversation", "start", "shout", "hello", "--as", "kim"))["chat_id"]
+        (tmp_path / "own.py").write_text(OWN_APP.replace("text.upper()", "text.upper() + '!'"))
+        await process.stderr.readuntil(b"own.py changed")
+        await process.stderr.readuntil(b"Serving shout")
+        assert await bare.ok("conversation", "start", "shout", "new", "--as", "kim") == "NEW!\n"
     assert (tmp_path / ".turnkeep/root.key").stat().st_mode & 0o777 == 0o600
     assert b".turnkeep" not in subprocess.check_output(["git", "status", "--short"])
 

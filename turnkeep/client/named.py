@@ -31,8 +31,7 @@ class NamedChat(Chat):
     async def begin(
         self, message: str, *, files: Sequence[Attachment], turn_id: str, context: Mapping[str, Any] | None
     ) -> Turn:
-        # A first message that was refused has left the chat reserved.
-        fields = {"opens": not self._named.is_reserved, "agent": self._agent, "turn_id": turn_id, "context": context}
+        fields = {"opens": True, "agent": self._agent, "turn_id": turn_id, "context": context}
         turn = await send_message(self._sender, commands.SendTurn, self.id, message, files, **fields)
         self.has_begun = True
         return turn

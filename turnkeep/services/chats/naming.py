@@ -23,7 +23,6 @@ class Named(NamedTuple):
     namespace: uuid.UUID
     """For this caller's own names in this chat."""
     is_live: bool
-    is_reserved: bool
 
 
 def find(tx: Tx, actor: Actor, agent: str, name: str) -> Named:
@@ -34,4 +33,4 @@ def find(tx: Tx, actor: Actor, agent: str, name: str) -> Named:
         context = load_access(tx, actor, chat_id := str(uuid.uuid5(own, f"chat\n{agent.casefold()}\n{name}")))
         if not context.takes_commands and tx.one(_EXISTS, chat=chat_id):
             raise NotFound("That chat was deleted or has expired. Start a new one, under a new ID.")
-    return Named(chat_id, uuid.uuid5(own, f"turns\n{chat_id}"), context.is_live, context.takes_commands)
+    return Named(chat_id, uuid.uuid5(own, f"turns\n{chat_id}"), context.is_live)

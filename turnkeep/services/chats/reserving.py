@@ -95,7 +95,7 @@ def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
         raise Invalid("A new chat's ID must be a UUID.")
     parent_id = subject.key_id if subject else tenants.wrapping_key(tx, context.tenant)
     if not tx.insert_new(chats, chat):
-        return replace(turn, chat=_opened_already(tx, turn, chat) or _taken())
+        return replace(turn, chat=_opened_already(tx, turn, chat) or _own_reservation(tx, turn, chat) or _taken())
     if (key := tx.create_key(chat.id, "chat", context.tenant.id, parent_id)) is None:
         _taken()
     elif name:
@@ -120,12 +120,25 @@ def _opened_already(tx: Tx, turn: SendTurn, wanted: ChatRow) -> str | None:
     return None
 
 
+def _own_reservation(tx: Tx, turn: SendTurn, wanted: ChatRow) -> str | None:
+    """A front end keeps its chat's ID when a first message is refused, and tries another message under it."""
+    there = load_access(tx, turn.actor, wanted.id).found
+    if not there or there.status != "reserved" or there.forked_from or wanted.forked_from:
+        return None
+    is_free = there.owner or _has_commands(tx, there.id)  # a reservation does not say which service made it
+    return there.id if is_free and (there.owner, there.subject_id) == (wanted.owner, wanted.subject_id) else None
+
+
+def _has_commands(tx: Tx, chat_id: str) -> bool:
+    return tx.one(select(commands.c.id).where(commands.c.chat_id == chat_id).limit(1)) is not None
+
+
 def _was_refused(tx: Tx, reserved: AccessContext, wanted: ChatRow) -> bool:
     """A thread's reservation whose start was refused must not fix the data subject of the next start."""
     chat = reserved.found
     if not (chat and reserved.relation.in_thread and (chat.subject_id or wanted.subject_id)):
         return False
-    return tx.one(select(commands.c.id).where(commands.c.chat_id == chat.id).limit(1)) is not None
+    return _has_commands(tx, chat.id)
 
 
 def _fork_point(tx: Tx, source: AccessContext, fork: ForkPoint) -> TurnRow:
