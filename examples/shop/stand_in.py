@@ -19,9 +19,7 @@ async def reply(messages, info):
         yield {0: DeltaToolCall(tool, json.dumps({"number": int(order[0])}))}
         return
     else:
-        text = (
-            "I stand in for a model. I write slowly, so try reloading this page while I do. Ask me about order 42."
-        )
+        text = "I stand in for a model. I write slowly, so try reloading this page while I do. Ask me about order 42."
     for word in re.findall(r"\S+\s*", text):
         yield word
         await asyncio.sleep(0.15)

@@ -11,7 +11,7 @@ class Cart(BaseModel):
 
 
 async def porter(message):
-    current_turn().state.items.append(message)
+    current_turn().state.items.append(message.split()[-1])
     return "Added."
 
 

@@ -44,7 +44,7 @@ async def _keep_fresh(app: str) -> None:
     from watchfiles import PythonFilter, awatch
 
     # Without -B, an edit within a second that keeps a file's length would meet its old bytecode.
-    command = [sys.executable, "-B", "-m", __name__, app]
+    command = [sys.executable, "-B", "-c", f"import sys, {__name__} as reload; reload.work(sys.argv[1])", app]
     with ExitStack() as worker:
         worker.enter_context(child_process(command))
         async for changes in awatch(Path.cwd(), watch_filter=PythonFilter(), ignore_permission_denied=True):
@@ -55,7 +55,7 @@ async def _keep_fresh(app: str) -> None:
             worker.enter_context(child_process(command))
 
 
-def _work(app: str) -> None:
+def work(app: str) -> None:
     import uvloop
 
     from turnkeep.cli.dev import print_tracebacks
@@ -69,7 +69,3 @@ def _work(app: str) -> None:
         uvloop.run(loaded.serve())
     except TurnkeepError as error:
         Output().note(f"{error}\nThe worker starts again when a file changes.", "red")
-
-
-if __name__ == "__main__":
-    _work(sys.argv[1])
