@@ -35,6 +35,11 @@ def _describe(found: evidence.Evidence) -> None:
         "turns": len(streams),
         **dict(sorted(found.ledger.counts.items())),
         "streams rewound": sum(any(event.type == "rewind" for event in events) for events in streams),
+        "approved": len(found.ledger.approved),
+        "denied": len(found.ledger.denied),
+        "turns of the crowd": len(found.ledger.crowd),
+        "requests failed by the provider": sum(deed.kind == "outage" for deed in found.deeds),
+        "turns delayed": sum(any(event.type == "delayed" for event in events) for events in streams),
         "tool calls": len(runs),
         "run again after being in flight": runs.total() - len(runs),
     }

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from math import inf
 
 from chaos.evidence import Evidence, Story
 from chaos.load import message, title
@@ -51,7 +52,7 @@ def no_journaled_tool_call_repeated(evidence: Evidence) -> Iterator[str]:
     """A result is journaled before the model sees it. A call that was in flight at a fault may run again."""
     runs, seen = defaultdict(list), defaultdict(list)
     for deed in evidence.deeds:
-        if deed.kind != "request":
+        if deed.kind in ("tool", "seen"):
             (runs if deed.kind == "tool" else seen)[deed.turn].append(deed)
     for turn_id, deeds in seen.items():
         if len({deed.receipt for deed in deeds}) > 1:
@@ -63,10 +64,27 @@ def no_journaled_tool_call_repeated(evidence: Evidence) -> Iterator[str]:
             yield f"one attempt at turn {turn_id} ran its tool twice"
     for story in evidence.stories:
         with_tools = {step.value for step in story.script.of_kind("turn") if step.verb in ("tool", "approval")}
+        with_tools -= evidence.ledger.denied
         for turn in story.page.turns:
             receipts = set(re.findall(r"receipt-\w+", turn.answer or ""))
             if turn.state == "done" and turn.id in with_tools and not receipts & {r.receipt for r in runs[turn.id]}:
                 yield f"the answer of turn {turn.id} rests on no run of its tool"
+
+
+def only_what_was_approved_ran(evidence: Evidence) -> Iterator[str]:
+    for deed in evidence.deeds:
+        if deed.kind == "refund":
+            shown, at = evidence.ledger.approved.get(deed.turn, (None, inf))
+            if deed.at < at:
+                yield f"turn {deed.turn} ran its tool with no approval"
+            elif deed.receipt != shown:
+                yield f"turn {deed.turn} ran its tool with other arguments than were approved"
+
+
+def the_crowd_answered(evidence: Evidence) -> Iterator[str]:
+    yield from (
+        f"the crowd's turn {turn} is {state}" for turn, state in evidence.ledger.crowd.items() if state != "done"
+    )
 
 
 def streams_equal_answers(evidence: Evidence) -> Iterator[str]:
@@ -116,6 +134,8 @@ CHECKS = (
     commands_applied_once,
     turns_in_order,
     no_journaled_tool_call_repeated,
+    only_what_was_approved_ran,
+    the_crowd_answered,
     streams_equal_answers,
     lists_equal_the_store,
     no_plain_text,

@@ -31,6 +31,8 @@ class Cluster:
         self._temporal, self._temporal_pid = AsyncExitStack(), 0
         self._processes: dict[int, ExitStack] = {}
         self._started = 0
+        self.release = 0
+        """That of the workers which start from now on."""
 
     def new_settings(self) -> Settings:
         """A migrated database with its own key and task queue."""
@@ -73,6 +75,7 @@ class Cluster:
         log, stack = self.folder / f"worker-{self._started}.log", ExitStack()
         ours = {name: value for name, value in os.environ.items() if not name.startswith(("TURNKEEP_", "TEMPORAL_"))}
         env = ours | environment(self.settings) | {witness.FILE_SETTING: str(self.witness)}
+        env[witness.RELEASE_SETTING] = str(self.release)
         command, root = [sys.executable, "-m", "chaos.worker"], Path(__file__).parent.parent
         with log.open("wb") as output:
             process = stack.enter_context(
@@ -89,6 +92,14 @@ class Cluster:
         if worker.poll() is not None:
             raise RuntimeError(f"Worker {worker.pid} had ended by itself, with status {worker.returncode}.")
         self.workers.remove(worker)
+        self._processes.pop(worker.pid).close()
+
+    async def stop_worker(self, worker: "Popen[bytes]") -> None:
+        """As a deploy does: its running turns get time to finish."""
+        self.workers.remove(worker)
+        worker.terminate()
+        if status := await asyncio.to_thread(worker.wait, 120):
+            raise RuntimeError(f"Worker {worker.pid} stopped with status {status}.")
         self._processes.pop(worker.pid).close()
 
     async def close(self) -> None:

@@ -1,7 +1,11 @@
 """Plays the scripts through the public client, as a caller would who repeats whatever was `Unavailable`."""
 
 import asyncio
+import json
 import random
+import time
+import uuid
+import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,13 +13,14 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from chaos import workflows
-from chaos.plan import IN_TEAM, PEOPLE, TEAM, TENANT, Script, Step
+from chaos.plan import CROWD, IN_TEAM, PEOPLE, TEAM, TENANT, Script, Step
 from chaos.witness import MARKER
 from turnkeep import AlreadyDecided, Chats, Unavailable
 from turnkeep.client.session import Session
 from turnkeep.client.turn import Turn
 from turnkeep.core import wire
 from turnkeep.core.stream import Event
+from turnkeep.core.views import Request
 from turnkeep.services.lists import listed
 
 Result = TypeVar("Result")
@@ -37,6 +42,11 @@ class Ledger:
     accepted: list[tuple[str, str]] = field(default_factory=list)
     """Each command's chat and ID."""
     streams: dict[str, list[Event]] = field(default_factory=dict)
+    approved: dict[str, tuple[str, float]] = field(default_factory=dict)
+    """By turn: the argument that the approver was shown, and when they first approved it."""
+    denied: set[str] = field(default_factory=set)
+    crowd: dict[str, str] = field(default_factory=dict)
+    """How each of the crowd's turns ended."""
     counts: Counter[str] = field(default_factory=Counter)
 
 
@@ -47,6 +57,7 @@ class Load:
 
     async def set_up(self) -> None:
         await self.tenant.configure()
+        await self._chats.tenant(CROWD).configure()
         for person in PEOPLE:
             await self.tenant.put_person(person, content=True, teams=[TEAM] if person in IN_TEAM else [])
 
@@ -55,6 +66,16 @@ class Load:
         async with asyncio.TaskGroup() as group:
             for script in scripts:
                 group.create_task(self._play(script, room))
+
+    async def crowd(self, agent: str, turns: int) -> None:
+        """Start that many chats at once, and wait for their answers."""
+        service = self._chats.tenant(CROWD).as_operator()
+
+        async def one(turn_id: str) -> None:
+            turn = await service.start(agent, message(turn_id, "crowd"), turn_id=turn_id)
+            self.ledger.crowd[turn_id] = (await turn.result()).state
+
+        await asyncio.gather(*(self._until_done(one, str(uuid.uuid4())) for _ in range(turns)))
 
     async def _until_done(self, call: Callable[..., Awaitable[Result]], *args: Any) -> Result:
         while True:
@@ -101,13 +122,21 @@ class Load:
     async def _approve(self, chat_id: str, step: Step) -> Any:
         operator = self.tenant.as_operator()
         while True:
-            requests = (await operator.requests(chat=chat_id, details=False)).rows
-            if mine := [request.id for request in requests if request.turn_id == step.value]:
+            requests = (await operator.requests(chat=chat_id)).rows
+            if mine := next((request for request in requests if request.turn_id == step.value), None):
                 with suppress(AlreadyDecided):
-                    return await (operator.by_signal if step.by_signal else operator).approve(mine[0])
+                    return await self._decide(operator.by_signal if step.by_signal else operator, mine)
             if self.ledger.streams[step.value][-1:] and self.ledger.streams[step.value][-1].type == "end":
                 return None  # a call that was reported as unavailable took effect
             await asyncio.sleep(0.5)
+
+    async def _decide(self, operator: Session, request: Request) -> Any:
+        """One in four is denied."""
+        if zlib.crc32(request.turn_id.encode()) % 4 == 0:
+            self.ledger.denied.add(request.turn_id)
+            return await operator.deny(request.id, "Not this one.")
+        self.ledger.approved.setdefault(request.turn_id, (json.loads(request.arguments or "")["order"], time.time()))
+        return await operator.approve(request.id)
 
     def _follow(self, turn: Turn) -> Awaitable[None]:
         events = self.ledger.streams[turn.id] = []

@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass
 
 TENANT, TEAM = "chaos-tenant", "team"
+CROWD = "crowd-tenant"
+"""Its chats, of one turn each, are the overload and those of a new agent."""
 PEOPLE = [f"person-{number}" for number in range(6)]
 IN_TEAM = PEOPLE[:2]
 
@@ -24,7 +26,15 @@ class Size:
     """A run that takes longer fails."""
 
 
-FULL = Size(3, 200, 25, 50, ("kill",) * 5 + ("freeze", "temporal", "postgres") * 2, 0.05, 900)
+FULL = Size(
+    3,
+    200,
+    25,
+    50,
+    ("kill",) * 5 + ("freeze", "temporal", "postgres", "provider") * 2 + ("deploy", "overload"),
+    0.05,
+    900,
+)
 SHORT = Size(2, 8, 12, 8, ("kill", "freeze", "temporal", "postgres"), 0.15, 240)
 
 

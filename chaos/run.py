@@ -13,7 +13,7 @@ async def storm(cluster: Cluster, chats: Chats, seed: int, size: plan.Size) -> t
     scripts, load = plan.scripts(seed, size), Load(chats, seed)
     ledger, total = load.ledger, sum(len(script.steps) for script in scripts)
     await load.set_up()
-    faults = Faults(cluster, seed, ledger.counts)
+    faults = Faults(cluster, seed, load)
     try:
         async with asyncio.timeout(size.seconds), asyncio.TaskGroup() as group:
             group.create_task(load.play(scripts, size.chats_at_once))

@@ -9,20 +9,28 @@ from temporalio import activity
 
 from turnkeep import current_turn
 
-FILE_SETTING = "CHAOS_WITNESS"
+FILE_SETTING, RELEASE_SETTING = "CHAOS_WITNESS", "CHAOS_RELEASE"
 MARKER = "Zq7privateXv"
 """It is in every piece of content, so it must be found nowhere."""
 
 
 class Deed(msgspec.Struct, frozen=True):
     kind: str
-    """`request`: the model was asked. `tool`: a tool ran. `seen`: the model was given that run's result."""
+    """`request`: the model was asked. `tool`: a tool ran. `seen`: the model was given that run's result.
+
+    `refund`: the tool that needs approval ran. `outage`: the provider failed a request.
+    """
     turn: str
     receipt: str
-    """Different for each run of a tool."""
+    """Different for each run of a tool. For a `refund`, its argument."""
     at: float
     attempt_began: float
     pid: int
+
+
+def outage_flag(witness: Path) -> Path:
+    """While this file is there, the provider is down."""
+    return witness.with_name("outage")
 
 
 def note(kind: str, receipt: str = "") -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from copy import deepcopy
 from types import SimpleNamespace
 
 import pytest
@@ -27,12 +28,12 @@ async def run(cluster):
     async with Chats.connect(cluster.settings) as chats:
         scripts, ledger = await storm(cluster, chats, 1, plan.SHORT)
         clean = await evidence.gather(cluster, chats, scripts, ledger)
-        await plant_faults(cluster, chats, clean)
+        await plant_faults(cluster, chats, clean, ledger := deepcopy(ledger))
         planted = await evidence.gather(cluster, chats, scripts, ledger, settle_seconds=0)
         yield SimpleNamespace(clean=clean, planted=planted)
 
 
-async def plant_faults(cluster, chats, found):
+async def plant_faults(cluster, chats, found, ledger):
     store, temporal = chats.backend.store, chats.backend.temporal
     first, second, third, fourth = found.stories[:4]
 
@@ -50,6 +51,9 @@ async def plant_faults(cluster, chats, found):
     await store.write(in_the_store)
     tool_run = next(deed for deed in found.deeds if deed.kind == "seen")
     witness.append(cluster.witness, replace(tool_run, kind="tool", attempt_began=time.time()))
+    witness.append(cluster.witness, replace(tool_run, kind="refund"))
+    witness.append(cluster.witness, replace(tool_run, kind="refund", turn="planted"))
+    ledger.approved["planted"], ledger.crowd["planted"] = ("another order", 0), "failed"
 
     owner = chats.tenant(plan.TENANT).as_person(fourth.script.owner)
     its_list = temporal.get_workflow_handle(wire.list_workflow(await list_id(chats, owner)))
@@ -75,6 +79,9 @@ def test_the_run_inflicts_every_kind_of_fault(run):
         (checks.commands_applied_once, "was accepted, but its outcome is None"),
         (checks.turns_in_order, "chat0-0 was not given the turn before it"),
         (checks.no_journaled_tool_call_repeated, "ran its tool again"),
+        (checks.only_what_was_approved_ran, "with no approval"),
+        (checks.only_what_was_approved_ran, "planted ran its tool with other arguments"),
+        (checks.the_crowd_answered, "planted is failed"),
         (checks.streams_equal_answers, "chat1-0 differs from its stored answer"),
         (checks.lists_equal_the_store, "is wrong"),
         (checks.no_plain_text, "plain text in Temporal's histories"),
