@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
@@ -6,7 +8,7 @@ from temporalio.exceptions import CancelledError
 
 from tests.outward import users
 from tests.system import System, eventually, unique
-from turnkeep import Invalid
+from turnkeep import Invalid, idempotency_key
 from turnkeep.worker import App
 
 
@@ -66,3 +68,29 @@ async def test_a_models_tool_starts_it_once_across_a_restart_with_the_hosts_clie
     async with app.running(settings, temporal=users_client) as chats:
         done = await chats.tenant(acme.name).as_person("kim").chat(turn.chat_id).turn(turn.id).result()
     assert "held shipped" in done.answer and (await shipment.describe()).run_id == run_id
+
+
+async def test_it_is_cancelled_by_a_stop_that_comes_before_the_turn_waits(settings_on, users_client):
+    workflow_id = asyncio.get_running_loop().create_future()
+
+    async def ship() -> str:
+        workflow_id.set_result(f"Ship-{idempotency_key()}-0")
+        return await users.shipping("held")
+
+    async def linger() -> str:
+        return await asyncio.Future()
+
+    settings, app = settings_on("sqlite"), App([Agent(TestModel(), name="shipping", tools=[ship, linger])])
+    async with app.running(settings, temporal=users_client) as chats:
+        turn = await (await System(settings, chats, None).tenant()).as_person("kim").start("shipping", "Go")
+        shipment = users_client.get_workflow_handle(await workflow_id)
+
+        async def has_started():
+            return (await users_client.count_workflows(f"WorkflowId = '{shipment.id}'")).count
+
+        await eventually(has_started)
+        assert (await turn.facts()).state == "running"
+        await turn.stop()
+        with pytest.raises(WorkflowFailureError) as failed:
+            await shipment.result()
+    assert isinstance(failed.value.cause, CancelledError)
