@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 
 from chaos import witness
 from chaos.cluster import Cluster
@@ -83,13 +83,17 @@ def _outcomes(tx: Tx) -> dict[tuple[str, str], Outcome]:
 
 
 def unfinished_in_store(tx: Tx) -> list[str]:
+    journal, turns = tables.journal.c, tables.turns.c
+    kept_for_a_retry = exists().where(
+        turns.chat_id == journal.chat_id, turns.number == journal.number, turns.state == "failed"
+    )
     left = {
         "turns that have not ended": (tables.turns, tables.turns.c.ended_at.is_(None)),
         "chats with open work": (tables.chats, tables.chats.c.current + tables.chats.c.queued > 0),
         "open requests": (tables.requests, tables.requests.c.state == "open"),
         "unpublished list rows": (tables.list_rows, tables.list_rows.c.pending.is_not(None)),
         "unread signals": (tables.inbox, True),
-        "journal entries": (tables.journal, True),
+        "journal entries": (tables.journal, ~kept_for_a_retry),
     }
     counts = {what: tx.scalar(select(func.count()).select_from(table).where(c)) for what, (table, c) in left.items()}
     return [f"{count} {what}" for what, count in counts.items() if count]
