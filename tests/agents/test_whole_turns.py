@@ -16,6 +16,7 @@ from tests.fake_provider import FakeProvider, Reply
 from tests.system import Clock, answer, running, said
 from turnkeep import History, Invalid, TooLarge, current_turn, hand_over
 from turnkeep.codecs.payloads import SealingCodec
+from turnkeep.core.stream import text_of
 from turnkeep.store.tables import chunks, turns
 from turnkeep.worker import App
 
@@ -23,6 +24,7 @@ MARKER = "okapi-marker"
 TROUBLE = {}
 """For some messages: the reply that follows the tool call."""
 SDKS = ("pydantic_ai", "openai_agents")
+REFUSALS = []
 both_sdks = pytest.mark.parametrize("agent", SDKS)
 
 
@@ -72,6 +74,8 @@ def model(request):
         return Reply(calls=[("put", {"into": into, "what": what})], tag=str(len(request.messages)))
     if text in TROUBLE:
         return TROUBLE[text]
+    if text == "Book and be refused" and request.results and REFUSALS:
+        return Reply(status=REFUSALS.pop())
     return Reply("Booked.", ending="hang" if text == "Book and hang" else "finish")
 
 
@@ -152,6 +156,17 @@ async def test_a_stopped_turn_carries_its_finished_calls(desk, kim, agent):
     await turn.stop()
     await answer(kim.chat(turn.chat_id).send("Well?"))
     assert "QX-7" in last_request(desk) and "stopped before" in last_request(desk)
+
+
+@both_sdks
+async def test_a_retrys_stream_tells_of_the_calls_that_it_took_over(kim, agent):
+    REFUSALS.append(400)
+    failed = await kim.start(agent, "Book and be refused")
+    assert (await failed.result()).state == "failed"
+    retry = await kim.chat(failed.chat_id).retry()
+    events, done = [event async for event in retry.stream()], await retry.result()
+    assert [(event.call_id, event.result) for event in events if event.result] == [(done.parts[1].call_id, "code QX-7")]
+    assert text_of(events) == done.answer == "One moment.\n\nBooked."
 
 
 async def test_tool_calls_age_with_the_tool_log(desk, system):

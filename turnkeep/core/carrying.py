@@ -19,7 +19,7 @@ from turnkeep.core.parts import (
     ToolResultPart,
     has_tools,
 )
-from turnkeep.core.stream import Event, text_of
+from turnkeep.core.stream import Event, finished_calls, text_of
 from turnkeep.core.text import byte_size, cut
 
 PART_BYTES = 32 * KIB
@@ -118,13 +118,14 @@ def carry(
 def parts_so_far(events: Iterable[Event]) -> list[StoredPart]:
     """The answer of a turn that was stopped, from what its readers were given. It holds no unanswered call."""
     events = [event for event in events if not event.nested]
-    calls = {event.call_id: event for event in events if event.type == "tool_call" and event.call_id}
-    results = {event.call_id: event for event in events if event.type == "tool_result" and event.call_id in calls}
     reasoning, text = text_of(events, "reasoning"), text_of(events)
     parts: list[StoredPart] = [ReasoningPart(reasoning)] if reasoning else []
-    for call_id, result in results.items():
-        parts.append(ToolCallPart(call_id, result.tool, calls[call_id].arguments))
-        parts.append(ToolResultPart(call_id, result.tool, result.result, result.failed))
+    parts += [
+        ToolCallPart(event.call_id, event.tool, event.arguments)
+        if event.type == "tool_call"
+        else ToolResultPart(event.call_id, event.tool, event.result, event.failed)
+        for event in finished_calls(events)
+    ]
     return [*parts, TextPart(text)] if text else parts
 
 

@@ -101,8 +101,11 @@ def context(value: Mapping[str, Any]) -> dict[str, Any]:
     """As it will come out of storage."""
     try:
         stored = json.dumps(dict(value.items()), ensure_ascii=False, allow_nan=False).encode()
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        raise Invalid('A context is an object that JSON can hold, such as {"locale": "de"}.') from None
+    except AttributeError:
+        raise Invalid('A context is an object, such as {"locale": "de"}.') from None
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, TypeError) else "It has a NaN, a lone surrogate or a loop"
+        raise Invalid(f"A context holds only what JSON can. {cause}.") from None
     if len(stored) > CONTEXT_BYTES:
         raise TooLarge("A context is at most 64 KiB of JSON. Send an ID, and look the rest up in `deps`.")
     return dict(json.loads(stored))

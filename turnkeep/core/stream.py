@@ -103,6 +103,14 @@ def without_rejected(events: Sequence[Event]) -> list[Event]:
     return shown
 
 
+def finished_calls(events: Sequence[Event]) -> list[Event]:
+    """Each call that has a result, once and with that result, as a stream of their own."""
+    calls = {event.call_id: event for event in events if event.type == "tool_call" and event.call_id}
+    results = {event.call_id: event for event in events if event.type == "tool_result" and event.call_id in calls}
+    told = (event for call_id, result in results.items() for event in (calls[call_id], result))
+    return [replace(event, offset=offset) for offset, event in enumerate(told, 1)]
+
+
 def retold(parts: Sequence[Part], answer: str | None) -> list[Event]:
     """A stream for an answer that was copied or imported, and so has none."""
     events = []

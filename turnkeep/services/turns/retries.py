@@ -1,10 +1,14 @@
 """What a retry takes over from the turns that failed before it: their finished steps, and decisions about them."""
 
+from contextlib import suppress
+
 from sqlalchemy import exists, select
 
 from turnkeep.core import decisions
 from turnkeep.core.journal import for_retry
 from turnkeep.core.records import TurnRow
+from turnkeep.core.refusals import Corrupt
+from turnkeep.core.stream import finished_calls
 from turnkeep.services.turns import requests, stream
 from turnkeep.store import tables
 from turnkeep.store.content import insert_copy
@@ -36,3 +40,6 @@ def inherit(tx: Tx, retry: TurnRow) -> None:
     for row in tx.all(select(tables.requests).where(tables.requests.c.id.in_(decided))):
         insert_copy(tx, tables.requests, row._asdict(), number=retry.number, turn_id=retry.id, turn_at=retry.created_at)
     stream.write_steps(tx, retry, steps)
+    with suppress(Corrupt):  # replay tells readers nothing of the calls that it does not run again
+        told = finished_calls(stream.events(tx, retry.chat_id, last.number))
+        stream.append(tx, [(retry, event) for event in told])
