@@ -4,12 +4,13 @@ import psycopg
 import pytest
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
-from sqlalchemy import Column, Text, inspect, make_url
+from sqlalchemy import Column, Text, inspect, make_url, select
 
-from tests.formats.recorded import ROOT_KEY, connected, restore
+from tests.formats.recorded import ROOT_KEY, connected, load, restore
 from tests.servers import PGBOUNCER, transaction_pooler
 from tests.system import answer, running, said, unique
 from turnkeep import Chats, Misconfigured
+from turnkeep.store import tables
 from turnkeep.store.postgres_schema import SCHEMA
 from turnkeep.store.schema import REVISION, VERSION_TABLE, migrate, upgrade
 
@@ -53,6 +54,20 @@ async def test_format_1_is_refused_until_it_is_migrated(settings_on, postgres):
             settings_on("sqlite", database_url=restore(postgres.create_database()), root_key=ROOT_KEY)
         ):
             pass
+
+
+async def test_format_1s_erasures_and_holds_reach_temporal_at_the_first_use(settings_on, tmp_path):
+    migrate(url := restore(f"sqlite:///{tmp_path}/turnkeep.db"))
+    facts = load("facts.json")
+    async with Chats.connect(settings_on("sqlite", database_url=url, root_key=ROOT_KEY)) as chats:
+        await chats.tenant(facts["tenant"]).holds()
+        entries = await chats.backend.store.read(lambda tx: tx.all(select(tables.ledger).order_by(tables.ledger.c.at)))
+    assert [(each.kind, each.scope) for each in entries] == [
+        ("hold", "subject"),
+        ("hold", "tenant"),
+        ("erasure", "keys"),
+    ]
+    assert facts["erased"] in entries[-1].targets and all(each.run_id for each in entries)
 
 
 def test_a_second_deployment_in_one_database_is_not_mistaken_for_the_first(postgres):
