@@ -16,7 +16,7 @@ from turnkeep.store import content, tables
 from turnkeep.store.rows import CHAT, TURN
 
 CHATS, TURNS, MESSAGE_WORDS, ANSWER_WORDS = 10_000, 10, 15, 85
-ROUNDS, TIMED_CHATS = 7, 10
+ROUNDS, TIMED_CHATS = 5, 5
 RARE, NOWHERE = "marzipan", "quixotic"
 
 _dice = random.Random(1)
@@ -89,22 +89,24 @@ async def _measure(settings):
             assert len((await kim.search(query)).rows) == rows
         times = await medians(ROUNDS, *(lambda query=query: kim.search(query) for query in queries))
         stall = statistics.median([(await longest_stall(kim.search(NOWHERE)))[1] for _ in range(3)])
-        cpu = await _cpu_ms(kim.search(NOWHERE))
+        cpu = [statistics.median([await _cpu_ms(kim.search(query)) for _ in range(3)]) for query in queries]
         size = await store.read(lambda tx: tx.scalar(select(func.avg(func.length(tables.search_filters.c.terms)))))
         talking = await _cpu_ms(_talk(kim))
         added = await _cpu_ms(_index_all(store))
-        return *times, stall, cpu, indexing / 1000, float(size), 100 * added / talking
+        return *times, stall, *cpu, indexing / 1000, float(size), 100 * added / talking
 
 
 async def main():
     async with rig() as servers:
-        columns = [await _measure(servers.settings(database)) for database in DATABASES]
+        columns = [await _measure(servers.settings(database, sweep_seconds=86400)) for database in DATABASES]
     names = (
         "a word in five chats, ms",
         "a word that is nowhere, ms",
         "a common word, ms",
         "the loop's longest stall, ms",
-        "CPU for the word that is nowhere, ms",
+        "this process's CPU for the word in five chats, ms",
+        "for the word that is nowhere",
+        "for the common word",
         "CPU to index them all, s",
         "a chat's filter, bytes",
         "CPU to index new turns, % of theirs",

@@ -34,6 +34,7 @@ _NEWEST: Place = 2**62, ""
 _MOST_CHATS = 1000
 """For one statement."""
 
+_TITLE, _TERMS = chats.c.title, search_filters.c.terms
 _PERSON: BindParameter[str] = bindparam("person")
 _HOW_MANY = bindparam("chats", type_=Integer)
 _TEAMS = select(memberships.c.team_id).where(memberships.c.person_id == _PERSON)
@@ -67,6 +68,20 @@ _TURNS = (
     .where(*index.IN_RANGE, paths.IS_CHOSEN, (turns.c.created_at >= bindparam("oldest")) | _IS_HELD)
     .order_by(turns.c.number.desc())
 )
+
+
+class _Stored(NamedTuple):
+    """A row of `_WITH_FILTERS`. Its fields are read several times as fast as a result row's."""
+
+    id: str
+    activity_at: int
+    turns: int
+    title: bytes | None
+    parent_id: str | None
+    wrapped: bytes | None
+    follows: int
+    through: int
+    terms: bytes | None
 
 
 class _Match(NamedTuple):
@@ -119,8 +134,9 @@ class _Search:
         """It begins with few chats, which are enough for a common word."""
         while True:
             at, chat_id = before
-            rows = self._tx.all(_WITH_FILTERS, person=self._context.caller.id, at=at, id=chat_id, chats=count)
-            parents = self._tx.keys({row.parent_id for row in rows} - {None})
+            found = self._tx.all(_WITH_FILTERS, person=self._context.caller.id, at=at, id=chat_id, chats=count)
+            rows = list(map(_Stored._make, found))
+            parents = self._tx.keys({row.parent_id for row in rows if row.parent_id})
             place_of = attrgetter("activity_at", "id")
             for before, its_rows in groupby(sorted(rows, key=place_of, reverse=True), place_of):
                 try:
@@ -132,13 +148,13 @@ class _Search:
                 return
             count = min(4 * count, _MOST_CHATS)
 
-    def _key(self, chat: Row, parents: dict[str, Key]) -> Key | None:
+    def _key(self, chat: _Stored, parents: dict[str, Key]) -> Key | None:
         """It stays out of the cache, from which thousands would push the keys of running turns."""
-        if chat.parent_id in parents and chat.wrapped:
-            return parents[chat.parent_id].child(chat.id, chat.wrapped)
+        if chat.wrapped and (parent := parents.get(chat.parent_id or "")):
+            return parent.child(chat.id, chat.wrapped)
         return self._tx.keys([chat.id]).get(chat.id)
 
-    def _match_in(self, place: Place, rows: list[Row], parents: dict[str, Key]) -> _Match | None:
+    def _match_in(self, place: Place, rows: list[_Stored], parents: dict[str, Key]) -> _Match | None:
         chat = rows[0]
         if (key := self._key(chat, parents)) is None:
             return None
@@ -146,22 +162,24 @@ class _Search:
             for turn in self._newest_first(chat.id, follows, through):
                 if snippet := self._query.snippet(*index.texts_of(key, turn)):
                     return _Match(place, turn.id, snippet)
-        in_title = chat.title and self._query.snippet(content.text_or_none(key, chats.c.title, chat.title))
+        in_title = chat.title and self._query.snippet(content.unseal(key, _TITLE, chat.title).decode())
         return _Match(place, None, in_title) if in_title else None
 
-    def _ranges(self, key: Key, last: int, rows: list[Row]) -> list[tuple[int, int]]:
+    def _ranges(self, key: Key, last: int, rows: list[_Stored]) -> list[tuple[int, int]]:
         """The numbers that no filter rules out, newest first."""
-        ruled_out = sorted([(row.follows, row.through) for row in rows if row.terms and self._rules_out(key, row)])
+        ruled_out = [(row.follows, row.through) for row in rows if row.terms and self._rules_out(key, row)]
+        if ruled_out == [(0, last)]:
+            return []
         ranges, reached = [], 0
-        for follows, through in (*ruled_out, (last, last)):
+        for follows, through in (*sorted(ruled_out), (last, last)):
             if follows > reached:
                 ranges.append((reached, follows))
             reached = max(reached, through)
         return ranges[::-1]
 
-    def _rules_out(self, key: Key, row: Row) -> bool:
+    def _rules_out(self, key: Key, row: _Stored) -> bool:
         try:
-            terms = content.unseal(key, search_filters.c.terms, row.terms, follows=row.follows, through=row.through)
+            terms = content.unseal(key, _TERMS, row.terms or b"", follows=row.follows, through=row.through)
         except Corrupt:
             return False
         return not self._probe.may_match(terms)

@@ -244,3 +244,5 @@ def _add_search() -> None:
         sa.Column("terms", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("chat_id", "follows", name="search_filters_pk"),
     )
+    if op.get_bind().dialect.name != "sqlite":  # a filter over 2 KB would otherwise take a lookup of its own
+        op.execute("ALTER TABLE search_filters ALTER terms SET STORAGE MAIN")
