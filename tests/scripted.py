@@ -39,6 +39,9 @@ class Script:
         """Wait until a model request is held at this gate."""
         await self._gates[f"reached {name}"].wait()
 
+    async def passed(self, name):
+        await self._gates[name].wait()
+
     def requests_with(self, text):
         return [messages for messages in self.requests if prompts_in(messages)[-1].endswith(text)]
 
@@ -68,6 +71,7 @@ class Script:
             yield f"Result: {returned[0].content}"
             return
         message = prompts_in(messages)[-1]
+        message = message if isinstance(message, str) else message[0]  # files follow the text
         verb, _, rest = message.partition(" ")
         if verb in ("hold", "hush", "blank"):
             if verb != "hush":

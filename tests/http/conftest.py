@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.http.console.agents import illustrator
 from tests.http.identity_provider import identity_provider
 from tests.scripted import Script
 from tests.services.access.table import table_app
@@ -29,6 +30,8 @@ async def troubled_system(settings_on):
     script = Script()
     app = table_app(script)
     app.add(curious)
+    app.add(script.agent("trusting"), decided_by="sender", allow=["guest"])
+    app.add(illustrator(script))
     async with troubles_in(app) as troubles, running(settings_on("sqlite", clock=Clock()), app, script) as system:
         yield system, troubles
 

@@ -3,14 +3,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 from playwright.async_api import expect
 
-from tests.http.console.page import Console
+from tests.http.console.page import CONTEXT, Console
 
-# Without a graphics card, animations and a large window cost more than all the rest.
-CONTEXT = {
-    "permissions": ["clipboard-read", "clipboard-write"],
-    "reduced_motion": "reduce",
-    "viewport": {"width": 900, "height": 600},
-}
 SIGN_OUT = """async () => {
   (await import("/static/js/session.js")).session.set({});
   for (const storage of [localStorage, sessionStorage]) storage.clear();
@@ -26,9 +20,10 @@ class Browsers:
 
     async def _new(self, **options):
         page = await (await self._browser.new_context(**CONTEXT | options)).new_page()
+        ours = self._url, f"blob:{self._url}"
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", lambda note: "Content Security Policy" in note.text and self.faults.append(note.text))
-        page.on("request", lambda sent: sent.url.startswith(self._url) or self.faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(ours) or self.faults.append(sent.url))
         return page
 
     @asynccontextmanager

@@ -3,6 +3,13 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+# Without a graphics card, animations and a large window cost more than all the rest.
+CONTEXT = {
+    "permissions": ["clipboard-read", "clipboard-write"],
+    "reduced_motion": "reduce",
+    "viewport": {"width": 900, "height": 600},
+}
+
 
 class Console:
     def __init__(self, page, token):
@@ -67,8 +74,8 @@ class Console:
         await self.page.unroute(pattern)
 
     async def refresh(self):
-        """Poll now, rather than in a few seconds."""
-        await self.page.evaluate("import('/static/js/polling.js').then(polling => polling.refresh())")
+        """Look now, for what the server takes a few seconds to notice."""
+        await self.page.evaluate("import('/static/js/live.js').then(live => live.refresh())")
 
     async def clipboard(self):
         return await self.page.evaluate("navigator.clipboard.readText()")

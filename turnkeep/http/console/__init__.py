@@ -1,4 +1,4 @@
-"""The chat console: static files, and signing in and out."""
+"""The chat console: static files, signing in and out, and its stream of changes."""
 
 from pathlib import Path
 
@@ -8,10 +8,12 @@ from starlette.types import Scope
 
 from turnkeep.http import cookies
 from turnkeep.http.auth import Bearer, bearer_token
+from turnkeep.http.console import changes
 
 _POLICY = (
     "default-src 'none'",
-    *(f"{kind}-src 'self'" for kind in ("script", "style", "font", "img", "connect")),
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "font", "connect")),
+    "img-src 'self' blob:",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
@@ -57,6 +59,7 @@ async def sign_out(request: Request, response: Response) -> None:
 
 def add_console(app: FastAPI) -> None:
     app.include_router(_router)
+    app.include_router(changes.routes.router, include_in_schema=False)
     app.mount("/static", _files)
 
 

@@ -1,4 +1,5 @@
 // Something that the viewer sets off and that may be refused.
+import { newTurnId } from "./api.js";
 import { useIsShown, useRef, useState } from "./view.js";
 import { toastError } from "./views/toasts.js";
 
@@ -26,4 +27,10 @@ export function useAction(failure) {
     run(() => work(Object.fromEntries(new FormData(form, event.submitter)), form));
   };
   return { ...state, run, onSubmit };
+}
+
+/** Gives a function from a form's message to its turn's ID, so that sending the same words again runs nothing twice. */
+export function useTurnIds() {
+  const ids = useRef(new Map()).current;
+  return (message) => ids.get(message) ?? ids.set(message, newTurnId()).get(message);
 }

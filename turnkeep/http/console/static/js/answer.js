@@ -1,10 +1,11 @@
 // An answer as it is written.
 import { call, path } from "./api.js";
-import { isVisible, refresh } from "./polling.js";
-import { Problem } from "./problem.js";
+import { eventsIn } from "./connection.js";
+import { isVisible, refresh } from "./live.js";
+import { NOTHING, withPart } from "./parts.js";
 import { useEffect, useRef, useState } from "./view.js";
 
-const NOTHING = { text: "", reasoning: "", tool: null, pause: null, hasUsedTools: false, offset: 0 };
+const AT_FIRST = { ...NOTHING, tool: null, pause: null, delay: null, hasUsedTools: false, offset: 0 };
 
 /** The server counts code points, and JavaScript counts UTF-16 units. */
 function dropCodePoints(text, count) {
@@ -13,8 +14,14 @@ function dropCodePoints(text, count) {
   return text.slice(0, end);
 }
 
-export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0, offset = 0 }) {
-  const next = { ...answer, offset, pause: type === "retrying" ? seconds : null };
+function partOf({ type, part, nested, call_id, tool: name, arguments: given, result = "", failed }) {
+  if (nested || !call_id) return part;
+  return { type, call_id, name, ...(type === "tool_call" ? { arguments: given } : { result, failed }) };
+}
+
+export function withEvent(answer, event) {
+  const { type, text = "", drop = 0, tool, seconds = 0, cause = null, offset = 0 } = event;
+  const next = { ...answer, offset, pause: type === "retrying" ? seconds : null, delay: cause };
   if (type.startsWith("rewind")) next.pause = answer.pause; // no sign that the provider answers again
   if (type === "text") next.text += text;
   else if (type === "reasoning") next.reasoning += text;
@@ -22,28 +29,13 @@ export function withEvent(answer, { type, text = "", drop = 0, tool, seconds = 0
   else if (type === "rewind_reasoning") next.reasoning = dropCodePoints(next.reasoning, drop);
   else next.tool = type === "tool_call" ? tool : null;
   next.hasUsedTools ||= type === "tool_result";
-  return next;
-}
-
-/** EventSource cannot send headers, so the stream is read by hand. */
-async function* eventsIn(pieces) {
-  let rest = "";
-  for await (const piece of pieces) {
-    const frames = (rest + piece).split("\n\n");
-    rest = frames.pop();
-    for (const frame of frames) {
-      const data = frame.split("\n").find((line) => line.startsWith("data: "));
-      if (!data) continue;
-      const value = JSON.parse(data.slice("data: ".length));
-      if (frame.startsWith("event: problem")) throw new Problem(value);
-      yield value;
-    }
-  }
+  const part = partOf(event);
+  return part ? withPart(next, part, next.text.length) : next;
 }
 
 /** Follows a turn that runs or waits, from where it left off if the connection breaks. */
 export function useAnswer(turn, access) {
-  const [answer, setAnswer] = useState(NOTHING);
+  const [answer, setAnswer] = useState(AT_FIRST);
   const latest = useRef(answer);
   // A browser allows six connections to a server, so tabs that are out of sight give theirs up.
   const isFollowed = isVisible.use() && ["running", "waiting"].includes(turn.state);

@@ -16,13 +16,14 @@ export async function* call(method, resource, { query = {}, body, access = {}, h
   const search = new URLSearchParams(given(query).flatMap(each)).toString();
   const encoded = (text) => (text ? encodeURIComponent(text.toWellFormed()) : null);
   const { key } = session.get();
+  const isJson = body && !(body instanceof Blob);
   try {
     yield* receive(`v1/${resource}${search && "?"}${search}`, {
       method,
       signal,
-      body: body && JSON.stringify(body),
+      body: isJson ? JSON.stringify(body) : body,
       headers: given({
-        "Content-Type": body && "application/json",
+        "Content-Type": isJson ? "application/json" : null,
         "Turnkeep-Console-Key": key,
         "Turnkeep-Reason": encoded(access.reason),
         "Turnkeep-Link": encoded(access.link),
@@ -40,13 +41,15 @@ export async function* call(method, resource, { query = {}, body, access = {}, h
 
 export const get = (resource, options) => jsonOf(call("GET", resource, options));
 
-/** Follow the cursor until there are `count` rows, or no more. */
-export async function getRows(resource, { count = Infinity, query, ...options } = {}) {
+/** Follow the cursor until there are `count` rows, or no more. What must stay out of addresses goes in a `body`. */
+export async function getRows(resource, { count = Infinity, query, body, ...options } = {}) {
   const rows = [];
   let cursor = null;
   do {
     const limit = Math.min(200, count - rows.length);
-    const page = await get(resource, { ...options, query: { ...query, limit, cursor } });
+    const page = await (body
+      ? jsonOf(call("POST", resource, { ...options, body: { ...body, limit, cursor } }))
+      : get(resource, { ...options, query: { ...query, limit, cursor } }));
     rows.push(...page.rows);
     cursor = page.cursor;
   } while (cursor && rows.length < count);

@@ -1,7 +1,7 @@
 // The viewer's list, kept current, and how it is grouped.
 import { getRows } from "./api.js";
 import { DAYS, dayOf } from "./format.js";
-import { usePoll } from "./polling.js";
+import { useLive } from "./live.js";
 import { useState } from "./view.js";
 
 const PAGE = 50;
@@ -37,7 +37,7 @@ async function load(shelf, count) {
 
 export function useChatList() {
   const [{ shelf, count }, setWanted] = useState({ shelf: MAIN, count: PAGE });
-  const { value, error } = usePoll(() => load(shelf, count), 3, [shelf, count]);
+  const { value, error } = useLive("list", () => load(shelf, count), [shelf, count]);
   return {
     ...(value?.shelf === shelf && value),
     shelf,

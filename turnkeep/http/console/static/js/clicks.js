@@ -3,10 +3,10 @@ import { useLayoutEffect, useState } from "./view.js";
 
 const REACTION_MS = 500;
 
-/** The second click of a double-click would land on whatever the first has put in its place. */
+/** The second click of a double-click would land on whatever the first has put in its place. Arrows may repeat. */
 export function dropSecondClicks() {
   function drop(event) {
-    if (event.detail < 2 || !event.target.closest("button")) return;
+    if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
     event.preventDefault();
     event.stopPropagation();
   }

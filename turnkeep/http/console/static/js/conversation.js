@@ -1,10 +1,11 @@
-// One chat, kept current. Its facts are polled; its content, whose reads are audited, is read only when they change.
+// One chat, kept current. Its content, whose reads are audited, is read again only when its facts have changed.
 import { get, path } from "./api.js";
-import { usePoll } from "./polling.js";
+import { useLive } from "./live.js";
 import { saying } from "./problem.js";
 import { useRef, useState } from "./view.js";
 
 const PAGE = 20;
+const SIGNS_OF_CHANGE = ["latest_turn", "turn_count", "turns_gone", "titled_at", "state", "queued", "last_activity"];
 const MISSING = { not_found: "There is no such chat. Check the address. It may have been erased, or have expired." };
 
 export const hasEnded = (turn) => turn.ended_at !== null;
@@ -15,10 +16,10 @@ export function useConversation(id, access) {
   const [wantsOlder, setWantsOlder] = useState(null);
   const reading = useRef(null);
 
-  /** Polls overlap when a change cuts one short: they share the read. */
+  /** Looks overlap when a change cuts one short: they share the read. */
   function read(version, query) {
     if (reading.current?.version !== version) {
-      const page = get(path`chats/${id}`, { access, query });
+      const page = get(path`chats/${id}`, { access, query }).then(withRatings);
       page.catch(() => (reading.current = null));
       reading.current = { version, page };
     }
@@ -31,8 +32,8 @@ export function useConversation(id, access) {
       reading.current = null;
       return { facts };
     }
-    const { turn_count, turns_gone, titled_at, state, queued, last_activity } = facts;
-    const version = JSON.stringify([turn_count, turns_gone, titled_at, state, queued, last_activity, edits]);
+    const { turns_gone, queued } = facts;
+    const version = JSON.stringify([edits, ...SIGNS_OF_CHANGE.map((name) => facts[name])]);
     // Any of the older turns that were scrolled to may be among those gone.
     let page = turns_gone === last?.facts.turns_gone ? last.page : undefined;
     if (version !== last?.version) page = withNewest(page, await read(version, { limit: PAGE + queued }));
@@ -43,7 +44,7 @@ export function useConversation(id, access) {
     return { facts, page, version };
   }
 
-  const { value, error } = usePoll(load, 1.5, [access.reason, edits, wantsOlder]);
+  const { value, error } = useLive("chat", load, [access.reason, edits, wantsOlder]);
   return {
     ...value,
     error,
@@ -53,10 +54,15 @@ export function useConversation(id, access) {
   };
 }
 
+function withRatings(page) {
+  const ratings = Map.groupBy(page.ratings, (rating) => rating.turn_id);
+  return { ...page, turns: page.turns.map((turn) => ({ ...turn, ratings: ratings.get(turn.id) ?? [] })) };
+}
+
 /** Keep the older turns that were scrolled to, if they join up with the newest page. */
 function withNewest(shown, newest) {
-  const first = newest.turns[0]?.number;
-  const older = shown?.turns.filter((turn) => turn.number < first) ?? [];
-  if (!newest.cursor || older.at(-1)?.number !== first - 1 || !older.every(hasEnded)) return newest;
+  const parent = newest.turns[0]?.parent;
+  const older = shown?.turns.filter((turn) => turn.number <= parent) ?? [];
+  if (!newest.cursor || older.at(-1)?.number !== parent || !older.every(hasEnded)) return newest;
   return { ...newest, turns: [...older, ...newest.turns], cursor: shown.cursor };
 }

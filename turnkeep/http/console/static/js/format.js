@@ -24,11 +24,18 @@ const formatter = (options) => {
 };
 const clock = formatter({ timeStyle: "short" });
 const date = formatter({ month: "short", day: "numeric" });
+export const dayInUtc = formatter({ month: "short", day: "numeric", timeZone: "UTC" });
 export const fullTime = formatter({ dateStyle: "medium", timeStyle: "short" });
 export const shortTime = (time) => (dayOf(time) === "Earlier" ? date(time) : clock(time));
 export const recentTime = (time) => (dayOf(time) === "Today" ? clock(time) : fullTime(time));
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+export function fileSize(bytes) {
+  if (bytes < 1000) return counted(bytes, "byte");
+  const [count, unit] = bytes < 999_950 ? [bytes / 1e3, "kB"] : [bytes / 1e6, "MB"];
+  return `${count.toLocaleString(undefined, { maximumFractionDigits: 1 })} ${unit}`;
+}
 
 const dollars = new Intl.NumberFormat(undefined, { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 export const cost = (usage) => (usage.cost === null ? "Unknown" : dollars.format(usage.cost));

@@ -1,12 +1,14 @@
 // What turns wait for, kept current. A request that has been shown stays in its place, with its outcome.
 import { getRows } from "./api.js";
-import { usePoll } from "./polling.js";
+import { useLive } from "./live.js";
 import { useState } from "./view.js";
 
 const MOST_OPEN = 200;
 const IDS_PER_CALL = 50;
 
 export const getOpen = (chat) => getRows("requests", { count: MOST_OPEN, query: { chat, details: false } });
+
+const isOwnQuestion = (request) => request?.may_decide && request.to === "sender" && request.kind === "question";
 
 async function getEach(requests, details) {
   const found = new Map();
@@ -23,7 +25,7 @@ export function useRequests({ chat, turn } = {}) {
   const [reads] = useState(new Map());
   const isWanted = (card) => !cleared.includes(card.id);
 
-  /** Seeing details is an audited read, so each request's are read once, also when polls overlap. */
+  /** Seeing details is an audited read, so each request's are read once, also when looks overlap. */
   function readDetails(requests) {
     const unread = requests.filter(({ id }) => !reads.has(id));
     const reading = getEach(unread, true);
@@ -38,13 +40,16 @@ export function useRequests({ chat, turn } = {}) {
     const settled = shown.filter(({ id }) => !open.has(id));
     const facts = new Map([...open, ...(await getEach(settled, false))]);
     for (const id of reads.keys()) if (!facts.get(id)?.may_decide) reads.delete(id);
-    readDetails([...open.values()].filter((request) => request.may_decide));
+    // The viewer's own question is read once more when it is answered, since a message may have done that.
+    const answered = settled.filter((card) => card.facts?.state === "open" && isOwnQuestion(facts.get(card.id)));
+    for (const { id } of answered) reads.delete(id);
+    readDetails([...answered, ...[...open.values()].filter((request) => request.may_decide)]);
     const ids = new Set([...shown.map(({ id }) => id), ...open.keys()]);
     const card = async (id) => ({ id, facts: facts.get(id), details: (await reads.get(id))?.get(id) });
     return { cards: await Promise.all([...ids].map(card)), hasMore };
   }
 
-  const { value, error } = usePoll(load, 3);
+  const { value, error } = useLive("requests", load);
   const cards = value?.cards.filter(isWanted);
   const settled = cards?.filter((card) => card.facts?.state !== "open") ?? [];
   const clearSettled = settled.length > 0 && (() => setCleared([...cleared, ...settled.map(({ id }) => id)]));

@@ -4,7 +4,7 @@ import { signal } from "./signal.js";
 export const placeIn = (address) => Object.fromEntries(new URLSearchParams(address.split("#")[1]));
 const read = () => placeIn(location.href);
 
-/** One of {}, {chat, link?}, {page: "approvals"} and {token}. */
+/** One of {}, {chat, link?, turn?}, {page} and {token}. */
 export const route = signal(read());
 addEventListener("hashchange", () => route.set(read()));
 

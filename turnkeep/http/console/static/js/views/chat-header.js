@@ -5,6 +5,7 @@ import { textOf } from "../connection.js";
 import { counted, titleOf } from "../format.js";
 import { go } from "../route.js";
 import { Button, html } from "../view.js";
+import { DeleteChat } from "./deleting.js";
 import { FormDialog, useDialog } from "./dialog.js";
 import { FactsDialog } from "./facts.js";
 import { Menu } from "./menu.js";
@@ -49,6 +50,7 @@ export function ChatHeader({ facts, page, me, access, reread }) {
     can("unshare") && !can("share") && opening("users", "Who has access", Share),
     opening("info", "Facts and cost", FactsDialog),
     ...marking(facts),
+    can("delete") && opening("trash", "Delete", DeleteChat),
   ];
   const subtitle = [facts.agent, owner && owner !== me.name && `${owner}'s chat`, counted(facts.turn_count, "turn")];
   return html`

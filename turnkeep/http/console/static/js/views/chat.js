@@ -49,7 +49,7 @@ export function Chat({ id, link, me }) {
   return html`
     <${ChatHeader} key="open" facts=${facts} page=${page} me=${me} access=${access} reread=${reread} />
     ${facts.can.includes("share") && html`<${ReadsBanner} facts=${facts} />`}
-    <${Thread} page=${page} can=${facts.can} access=${access} me=${me} loadOlder=${loadOlder} onSeen=${onSeen} />
+    <${Thread} can=${facts.can} ...${{ page, access, me, loadOlder, reread, onSeen }} />
     ${dock}
   `;
 }
@@ -68,7 +68,7 @@ function Dock({ id, facts, page, access, error, reread }) {
           ? html`<${Composer}
             chat=${id}
             placeholder=${page && !current ? `Message ${facts.agent}` : "Write the next message"}
-            onSend=${(message) => post(id, { message })}
+            onSend=${(message, files) => post(id, { message }, files)}
           >
             ${mayStop && html`<${Stop} key=${current.id} chat=${id} turn=${current.id} />`}
           <//>`

@@ -1,7 +1,7 @@
 // The frame around every page.
 import { get } from "../api.js";
 import { isReachable } from "../connection.js";
-import { usePoll } from "../polling.js";
+import { useChanges, useLive } from "../live.js";
 import { route } from "../route.js";
 import { recognize } from "../session.js";
 import { Alert, html, useEffect } from "../view.js";
@@ -9,16 +9,20 @@ import { Approvals } from "./approvals.js";
 import { Chat } from "./chat.js";
 import { NewChat } from "./new-chat.js";
 import { isDrawerOpen } from "./page-header.js";
+import { Ratings } from "./ratings.js";
+import { Search } from "./search.js";
 import { Sidebar } from "./sidebar.js";
 import { Toasts } from "./toasts.js";
 
+const PAGES = new Map(Object.entries({ search: Search, approvals: Approvals, ratings: Ratings }));
+
 export function Console() {
   const [place, isOpen] = [route.use(), isDrawerOpen.use()];
-  const { value: me, error } = usePoll(() => get("me").then(recognize), 30);
+  const { value: me, error } = useLive("me", () => get("me").then(recognize));
+  useChanges(place);
   useEffect(() => () => isDrawerOpen.set(false), [place]);
 
-  let page = html`<${NewChat} me=${me} />`;
-  if (place.page === "approvals") page = html`<${Approvals} />`;
+  let page = html`<${PAGES.get(place.page) ?? NewChat} me=${me} />`;
   if (place.chat) {
     const { chat, link } = place;
     page = html`<${Chat} key=${[chat, link].join()} id=${chat} link=${link} me=${me} />`;

@@ -29,7 +29,7 @@ export function Dialog({ title, onClose, children }) {
   return createPortal(content, document.body);
 }
 
-export function FormDialog({ title, action: label, onSubmit, onClose, children }) {
+export function FormDialog({ title, action: label, isDangerous, onSubmit, onClose, children }) {
   const [action, isShown] = [useAction(`${label} failed.`), useIsShown()];
   const submit = action.onSubmit((fields) => onSubmit(fields).then(() => isShown() && onClose()));
   return html`
@@ -39,7 +39,7 @@ export function FormDialog({ title, action: label, onSubmit, onClose, children }
         <${Alert} error=${action.error} />
         <div class="buttons">
           <button type="button" class="plain" onClick=${onClose}>${action.isBusy ? "Close" : "Cancel"}</button>
-          <button class="primary" disabled=${action.isBusy}>${label}</button>
+          <button class="primary ${isDangerous ? "danger" : ""}" disabled=${action.isBusy}>${label}</button>
         </div>
       </form>
     <//>

@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { usePoll } from "../polling.js";
+import { useLive } from "../live.js";
 import { NEW_CHAT, post, useOutbox } from "../unsent.js";
 import { Alert, Icon, Note, html, useState } from "../view.js";
 import { Composer } from "./composer.js";
@@ -23,13 +23,13 @@ export const NewChat = ({ me }) => html`
 `;
 
 function Start({ me }) {
-  const { value: catalog, error } = usePoll(() => get("agents"), 10);
+  const { value: catalog, error } = useLive("agents", () => get("agents"));
   const [chosen, choose] = useState(null);
   const agents = catalog?.filter((entry) => entry.conversation_input) ?? [];
   const agent = (agents.find((each) => each.name === chosen) ?? agents.find((each) => each.router) ?? agents[0])?.name;
   const prompt = agent ? "Who would you like to talk to?" : "No agent is available yet.";
   const isStarting = useOutbox(NEW_CHAT).some((message) => message.state === "sending");
-  const start = !isStarting && ((message) => post(NEW_CHAT, { agent, message }));
+  const start = !isStarting && ((message, files) => post(NEW_CHAT, { agent, message }, files));
   const choice = ({ name, description }) => html`
     <label class="agent-choice" key=${name}>
       <input type="radio" name="agent" checked=${name === agent} onChange=${() => choose(name)} />

@@ -1,6 +1,8 @@
 // A chat's messages that are on their way, or did not arrive.
+import { attachedTo, setAttached } from "../attachments.js";
 import { deliver, discard, drafts, setDraft, useOutbox } from "../unsent.js";
 import { Alert, html, useLayoutEffect, useRef } from "../view.js";
+import { Attached } from "./attach.js";
 
 const STATES = { sending: "Sending…", sent: "Sent", failed: "Not sent" };
 
@@ -22,7 +24,8 @@ function Unsent({ message }) {
   return html`
     <article class="message unsent ${message.state}" ref=${element}>
       <p class="byline">You<span>${STATES[message.state]}</span></p>
-      <div class="bubble">${message.body.message}</div>
+      <${Attached} files=${message.files} />
+      ${message.body.message && html`<div class="bubble">${message.body.message}</div>`}
       ${message.error && html`<${Failure} message=${message} />`}
     </article>
   `;
@@ -31,7 +34,11 @@ function Unsent({ message }) {
 function Failure({ message }) {
   const isTyping = Boolean(drafts.use().get(message.chat)?.trim());
   const drop = () => discard(({ id }) => id === message.id);
-  const edit = () => (setDraft(message.chat, message.body.message), drop());
+  function edit() {
+    setDraft(message.chat, message.body.message);
+    setAttached(message.chat, [...message.files, ...attachedTo(message.chat)]);
+    drop();
+  }
   const button = (label, run) => {
     const press = () => (document.querySelector(".composer textarea")?.focus(), run());
     return html`<button class="link" onClick=${press}>${label}</button>`;

@@ -1,7 +1,7 @@
 // For the owner: who read the chat with a reason.
 import { getRows, path } from "../api.js";
 import { fullTime } from "../format.js";
-import { usePoll } from "../polling.js";
+import { useLive } from "../live.js";
 import { Alert, Avatar, Icon, html, useState } from "../view.js";
 import { Dialog, useDialog } from "./dialog.js";
 import { ShowMore } from "./show-more.js";
@@ -10,7 +10,7 @@ const PAGE = 50;
 
 export function ReadsBanner({ facts }) {
   const dialog = useDialog();
-  const newest = usePoll(() => getRows(path`chats/${facts.id}/reads`, { count: 1 }), 10).value?.rows[0];
+  const newest = useLive("chat", () => getRows(path`chats/${facts.id}/reads`, { count: 1 })).value?.rows[0];
   if (!newest) return null;
   return html`
     <p class="banner">
@@ -31,7 +31,7 @@ function withoutRepeats(reads) {
 
 export function Reads({ facts, onClose }) {
   const [count, setCount] = useState(PAGE);
-  const { value, error } = usePoll(() => getRows(path`chats/${facts.id}/reads`, { count }), 10, [count]);
+  const { value, error } = useLive("chat", () => getRows(path`chats/${facts.id}/reads`, { count }), [count]);
   const notice = (read) => html`
     <li>
       <${Avatar} name=${read.reader} />

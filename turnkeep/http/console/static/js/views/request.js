@@ -47,6 +47,7 @@ export function Request({ facts, details, linksToChat }) {
   }
   const wasLate = action.error?.code === "already_decided";
   const isOpen = facts.state === "open" && !wasLate;
+  const decider = facts.to === "sender" ? html`<bdi>${facts.sender}</bdi>` : "an operator";
   const controls = html`
     <form onSubmit=${submit}>
       <fieldset class="buttons" disabled=${isNew || isSent || action.isBusy}>
@@ -65,19 +66,20 @@ export function Request({ facts, details, linksToChat }) {
       </header>
       <h2>${headline(facts)}</h2>
       ${details && html`<${Details} ...${details} />`}
-      ${isOpen && (facts.may_decide ? controls : html`<p class="quiet">Waiting for an operator.</p>`)}
+      ${isOpen && (facts.may_decide ? controls : html`<p class="quiet">Waiting for ${decider}.</p>`)}
       ${isOpen ? html`<${Alert} error=${action.error} />` : html`<${Outcome} ...${facts} wasLate=${wasLate} />`}
     </article>
   `;
 }
 
-function Details({ asked_again_because: why, arguments: given, question, budget }) {
+function Details({ asked_again_because: why, arguments: given, question, answer, budget }) {
   const { spent, limit, grant } = budget ?? {};
   const pairs = budget && { Spent: amounts(spent), Limit: amounts(limit), "A grant adds": amounts(grant) };
   return html`
     ${why && html`<p class="warning"><strong>Asked again.</strong> <bdi>${why}</bdi></p>`}
     ${given && html`<pre tabindex="0">${given}</pre>`}
     ${question && html`<p class="plain-text">${question}</p>`}
+    ${answer && html`<p class="plain-text quiet">Your answer: ${answer}</p>`}
     ${pairs && html`<${Pairs} pairs=${pairs} />`}
   `;
 }

@@ -2,7 +2,7 @@ import { useAction } from "../action.js";
 import { change, get, getRows, path } from "../api.js";
 import { copy } from "../clipboard.js";
 import { fullTime } from "../format.js";
-import { useLoad, usePoll } from "../polling.js";
+import { useLive, useLoad } from "../live.js";
 import { saying } from "../problem.js";
 import { urlOf } from "../route.js";
 import { Alert, Button, Icon, html, useState } from "../view.js";
@@ -15,7 +15,7 @@ const NO_SHARING = "You can take access away. Sharing takes the content permissi
 const tagOf = (linkId) => linkId.slice(0, 6);
 
 export function Share({ facts: { id, can }, onClose }) {
-  const { value: shares, error } = usePoll(() => get(path`chats/${id}/shares`), 10);
+  const { value: shares, error } = useLive("chat", () => get(path`chats/${id}/shares`));
   const mayShare = can.includes("share");
   const grantee = (share) => html`<${Grantee} key=${share.kind + share.name} id=${id} share=${share} />`;
   return html`

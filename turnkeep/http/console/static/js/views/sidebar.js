@@ -1,5 +1,5 @@
 import { SHELVES, useChatList } from "../chat-list.js";
-import { usePoll } from "../polling.js";
+import { useLive } from "../live.js";
 import { getOpen } from "../requests.js";
 import { hrefOf, route } from "../route.js";
 import { Icon, IconButton, html, useEffect, useRef } from "../view.js";
@@ -21,9 +21,9 @@ export function Sidebar({ me }) {
       </div>
       <div class="places">
         <a class="new-chat" href="#"><${Icon} name="square-pen" />New conversation</a>
-        <a href=${hrefOf({ page: "approvals" })} aria-current=${place.page === "approvals" ? "page" : null}>
-          <${Icon} name="shield-check" />Approvals <${ToDecide} />
-        </a>
+        ${me?.content && html`<${Place} page="search" icon="search">Search<//>`}
+        <${Place} page="approvals" icon="shield-check">Approvals <${ToDecide} /><//>
+        ${["operator", "admin"].includes(me?.role) && html`<${Place} page="ratings" icon="thumbs-up">Ratings<//>`}
       </div>
       <div class="shelves" role="group" aria-label="Which chats to list">${SHELVES.map(shelf)}</div>
       <${ChatList} key=${list.shelf.name} list=${list} openId=${place.chat} />
@@ -32,8 +32,14 @@ export function Sidebar({ me }) {
   `;
 }
 
+const Place = ({ page, icon, children }) => html`
+  <a href=${hrefOf({ page })} aria-current=${route.get().page === page ? "page" : null}>
+    <${Icon} name=${icon} />${children}
+  </a>
+`;
+
 function ToDecide() {
-  const { value, error } = usePoll(() => getOpen(), 4);
+  const { value, error } = useLive("requests", () => getOpen());
   if (error) return html`<span class="count unknown" title="The requests could not be counted">?</span>`;
   const count = value?.rows.filter((request) => request.may_decide).length;
   return count > 0 && html`<span class="count">${count}${value.hasMore && "+"}</span>`;

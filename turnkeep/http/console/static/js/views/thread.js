@@ -1,5 +1,6 @@
 // The turns of a chat. It keeps to the newest unless the viewer scrolls away, and brings older ones at the top.
-import { isVisible } from "../polling.js";
+import { isVisible } from "../live.js";
+import { useSought } from "../sought.js";
 import { IconButton, html, useEffect, useLayoutEffect, useRef, useState } from "../view.js";
 import { Outbox } from "./outbox.js";
 import { Turn } from "./turn.js";
@@ -7,7 +8,7 @@ import { Turn } from "./turn.js";
 const NEAR = 60;
 
 /** `onSeen`, if given, is called once the end of the thread is in the viewer's sight. */
-export function Thread({ page, can, access, me, loadOlder, onSeen }) {
+export function Thread({ page, can, access, me, loadOlder, reread, onSeen }) {
   const [scroller, older] = [useRef(), useRef()];
   const [isAway, setAway] = useState(false);
   const view = useRef({ follows: true, top: 0, anchor: null }).current;
@@ -46,12 +47,19 @@ export function Thread({ page, can, access, me, loadOlder, onSeen }) {
     return () => sight.disconnect();
   }, [page.cursor]);
 
+  useSought(page, loadOlder, (at) => {
+    const found = scroller.current.querySelectorAll(".turn")[at];
+    view.follows = false;
+    found.classList.add("sought");
+    found.scrollIntoView();
+    onScroll();
+  });
+
   function showOlder() {
     scroller.current.focus(); // the button goes with the last page
     loadOlder();
   }
-  const turn = (each) =>
-    html`<${Turn} key=${each.id} turn=${each} last=${last} can=${can} access=${access} me=${me} />`;
+  const turn = (each) => html`<${Turn} key=${each.id} turn=${each} ...${{ last, can, access, me, reread }} />`;
   return html`
     <div class="thread-frame">
       <section class="thread" aria-label="Messages" tabindex="0" ref=${scroller} onScroll=${onScroll}>

@@ -1,7 +1,7 @@
 // A turn's tool calls and cost, read only when asked for.
 import { getRows, path } from "../api.js";
 import { cost, tokens } from "../format.js";
-import { useLoad } from "../polling.js";
+import { useLoad } from "../live.js";
 import { Alert, Icon, html } from "../view.js";
 import { Pairs } from "./facts.js";
 
