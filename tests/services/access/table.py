@@ -252,8 +252,9 @@ async def waiter(message):
 
 def table_app(script=None):
     script = script or Script()
-    app = App([waiter])
-    app.add(script.agent("support"), allow=ROLES)
+    app = App()
+    app.add(script.agent("support"), allow=ROLES)  # first, so that the console offers it by default
+    app.add(waiter)
     app.add(script.agent("thrifty"), budget=Budget(tokens=1))
     return app
 
