@@ -7,6 +7,7 @@ import uuid
 from dataclasses import dataclass
 
 from msgspec.structs import asdict
+from sqlalchemy import LargeBinary, cast, insert, literal, select
 
 from turnkeep.codecs.envelope import Key, new_material
 from turnkeep.core.records import ChatRow, MemberRow, SubjectRow, TurnRow
@@ -47,10 +48,27 @@ async def seed_team(chats, tenant, team, count):
 
 
 async def seed_guests(chats, tenant, count):
-    """Guests who each have one chat, as its data subject. Their list rows count as published."""
-    for start in range(0, count, _BATCH):
-        names = [f"guest-{number}" for number in range(start, min(count, start + _BATCH))]
-        await chats.backend.store.write(_write_guests, tenant.actor, names)
+    """Guests who each have one chat, as its data subject. Their list rows count as published.
+
+    Past the first thousand they are copies under other IDs, which fill the tables and indexes but do not open.
+    """
+    store, names = chats.backend.store, [f"guest-{number}" for number in range(min(count, _BATCH))]
+    written = await store.write(_write_guests, tenant.actor, names)
+    for copy in range(1, count // _BATCH):
+        await store.write(_copy_guests, tenant.actor, written, f"{copy * 41 % 256:02x}")
+
+
+def _copy_guests(tx, actor, written, prefix):
+    tenant_id = load_access(tx, actor).tenant.id
+    renamed = {"id", "name", "chat_id", "list_id", "holder_id", "owner", "owner_id", "subject_id", "key_id"}
+    for table, ids in written.items():
+        columns = {each.name: literal(prefix) + each if each.name in renamed else each for each in table.c}
+        own = [table.c.tenant_id == tenant_id] if "tenant_id" in columns else []
+        if "tag" in columns:
+            columns["tag"] = cast(columns["id"], LargeBinary)
+        tx.run(
+            insert(table).from_select(list(columns), select(*columns.values()).where(_id_column(table).in_(ids), *own))
+        )
 
 
 def _write_guests(tx, actor, names):
@@ -66,7 +84,8 @@ def _write_guests(tx, actor, names):
     _write_keys(tx, tenant, "records", [each.records_key_id for each in about])
     keys, pairs = _write_keys(tx, tenant, "chat", [each.id for each in seeded]), list(zip(guests, seeded, strict=True))
     row = {"listed": True, "pinned": False, "archived": False, "removed": False, "read_count": 0, "pending": None}
-    for table, rows in {
+    written = {tables.keys: [*keys, *(key for each in about for key in (each.id, each.key_id, each.records_key_id))]}
+    for table, made in {
         tables.members: map(asdict, guests),
         tables.subjects: map(asdict, about),
         tables.chats: (asdict(_chat(keys[c.id], g, "shop", c)) | {"subject_id": g.id} for g, c in pairs),
@@ -75,7 +94,13 @@ def _write_guests(tx, actor, names):
         tables.list_rows: (row | {"list_id": g.id, "chat_id": c.id} for g, c in pairs),
         tables.meters: ({"holder_id": g.id, "kind": "turns", "since": tx.now, "amount": 1} for g in guests),
     }.items():
-        tx.put(table, list(rows))
+        tx.put(table, rows := list(made))
+        written[table] = [row[_id_column(table).name] for row in rows]
+    return written
+
+
+def _id_column(table):
+    return table.c.id if "id" in table.primary_key.columns else table.primary_key.columns[0]
 
 
 def _write_keys(tx, tenant, kind, ids):
