@@ -25,7 +25,8 @@ class Firefox:
         return reply.json()["value"]
 
     async def start(self):
-        options = {"binary": FIREFOX, "args": ["-headless"]}
+        offline = {"network.dns.disabled": True}  # or it calls its makers for settings
+        options = {"binary": FIREFOX, "args": ["-headless"], "prefs": offline}
         wanted = {"moz:firefoxOptions": options, "timeouts": {"implicit": 60_000}}
         self._session += "/" + (await self._post("", capabilities={"alwaysMatch": wanted}))["sessionId"]
 
