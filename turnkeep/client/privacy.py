@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from turnkeep.client.deleting import follow_through
 from turnkeep.core import limits
 from turnkeep.core.commands import Actor
 from turnkeep.core.parts import FilePart
@@ -13,7 +14,6 @@ from turnkeep.services.files import blobs
 from turnkeep.services.privacy import erasure, holds, rotation, subject_export
 from turnkeep.store.database import Store
 from turnkeep.transport.backend import Backend
-from turnkeep.transport.eraser import Eraser
 
 _POLL_SECONDS = 0.25
 
@@ -39,15 +39,12 @@ class Privacy:
         if [subject, chat, owner].count(None) != 2 or (limits.flag("former", former) and owner is None):
             raise Invalid("Name one data subject, one chat or one owner. Only an owner can be former.")
         if subject is not None:
-            receipt = await self._store.write(erasure.erase_subject, self.actor, limits.name("data subject", subject))
+            erased = await self._store.write(erasure.erase_subject, self.actor, limits.name("data subject", subject))
         elif chat is not None:
-            receipt = await self._store.write(erasure.erase_chat, self.actor, limits.chat_id(chat))
+            erased = await self._store.write(erasure.erase_chat, self.actor, limits.chat_id(chat))
         else:
-            receipt = await self._store.write(
-                erasure.erase_owner, self.actor, limits.name("owner", owner or ""), former
-            )
-        await Eraser(self._backend, receipt.id).begin()
-        return receipt
+            erased = await self._store.write(erasure.erase_owner, self.actor, limits.name("owner", owner or ""), former)
+        return await follow_through(self._backend, erased)
 
     async def erasure(self, erasure_id: str, *, wait: bool = False) -> Receipt:
         """A receipt as it stands now. With `wait`, once a worker has seen Temporal's runs go, however long it takes."""

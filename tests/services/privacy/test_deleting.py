@@ -5,12 +5,13 @@ from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
+from pydantic_ai import Agent, RunContext
 from sqlalchemy import select
 
 from tests.scripted import Script
 from tests.services.privacy.looking import messages, not_found, rows, stored
 from tests.system import answer, running, said, unique
-from turnkeep import Corrupt, File, Forbidden, History, OnHold, current_turn, hand_over
+from turnkeep import Corrupt, File, Forbidden, History, OnHold, ask, current_turn, hand_over
 from turnkeep.store import content, tables
 from turnkeep.worker import App
 
@@ -26,6 +27,11 @@ async def shop(message):
     return json.dumps(items) if last == "show" else "Noted"
 
 
+async def lookup(context: RunContext[Cart], note: str) -> str:
+    context.deps.items.append(note)
+    return await ask("Anything else?") if note == "milk" else "Added"
+
+
 async def router(message):
     await hand_over("support")
     return "One moment."
@@ -37,6 +43,7 @@ async def system(request, settings_on):
     app = App([script.agent("support")])
     app.add(script.agent("brief"), history=History(compact="summarize", threshold_bytes=1024))
     app.add(shop, state=Cart)
+    app.add(Agent(script.agent("till").model, name="till", deps_type=Cart, tools=[lookup]), state=Cart)
     app.add(router, router=True)
     async with running(settings_on(request.param), app, script) as system:
         yield system
@@ -159,6 +166,31 @@ async def test_the_state_goes_back_only_if_the_turn_changed_it(system, acme, kim
     assert await answer(chat.send("show")) == '["tea"]'
     await chat.delete()
     assert await answer(fork.send("show")) == "[]"
+
+
+async def test_erasing_a_source_stops_a_forks_turn_that_began_from_its_state(system, acme, kim):
+    chat = await said(kim, "tool secret", "till")
+    waiting = await chat.fork("tool milk")
+    assert (await waiting.settled()).state == "waiting"
+    fork = kim.chat(waiting.chat_id)
+    queued = await fork.send("tool tea", if_busy="queue")
+    await acme.erase(chat=chat.id)
+    assert (await waiting.facts()).state == "cancelled"
+    await queued.result()
+    assert await fork.state() == {"items": ["tea"]}
+    assert await holding(system, "secret", fork) == set()
+
+
+async def test_erasing_a_source_leaves_no_title_or_preview_that_a_fork_took_from_a_copy(system, kim):
+    chat = await chat_of(kim, "A secret")
+    emptied, kept = await fork_of(chat, kim), await fork_of(chat, kim)
+    for fork in (emptied, kept):
+        await fork.turn((await fork.facts()).latest_turn).delete()
+    await talk(kept, "Next")
+    assert (await kept.read()).title == "A secret"
+    await chat.delete()
+    assert [(row.id, row.title) for row in (await kim.list()).rows] == [(kept.id, "Next")]
+    assert (await stored(system, emptied.id), await holding(system, "secret", kept)) == (set(), set())
 
 
 async def test_deleting_a_copy_reaches_the_forks_of_that_fork_alone(kim):

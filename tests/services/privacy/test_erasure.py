@@ -237,7 +237,7 @@ async def test_with_no_worker_up_rows_go_at_once_and_a_waiting_start_never_runs(
 
 async def test_the_sweep_finishes_an_erasure_whose_caller_died(system, acme, kim):
     chat = await said(kim)
-    receipt = await system.chats.backend.store.write(erasure.erase_chat, acme.actor, chat.id)
+    receipt, _ = await system.chats.backend.store.write(erasure.erase_chat, acme.actor, chat.id)
     await not_found(chat.read())
     assert "turns" in await stored(system, chat.id)
     await system.chats.sweep()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, func, select, union, update
+from sqlalchemy import ColumnElement, Table, delete, exists, func, select, union, update
 
 from turnkeep.core import access
 from turnkeep.core.access_context import AccessContext
@@ -22,11 +22,11 @@ from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import content_of, is_held, load_access, lock_chat
 from turnkeep.services.files import uploads
 from turnkeep.services.privacy import holds, ledger, purging, subjects, turn_deletion
-from turnkeep.services.turns import lookup, paths
+from turnkeep.services.privacy.turn_deletion import Dropped
+from turnkeep.services.turns import lookup
 from turnkeep.store import content, paging, tables
 from turnkeep.store.tables import chats, erasures, rotations, turn_ids, turns
 from turnkeep.store.transaction import Row, Tx
-from turnkeep.store.wakeups import state_topic
 
 _ERASED = (
     "keys",
@@ -49,22 +49,28 @@ class _Erasure(NamedTuple):
     """It was made before a restore. No hold stood against it then, so none does now."""
 
 
+class Erased(NamedTuple):
+    receipt: Receipt
+    interrupted: Sequence[str]
+    """The chats that stay and in which a turn was stopped."""
+
+
 def _begin(tx: Tx, context: AccessContext, scope: str, *targets: str) -> _Erasure:
     return _Erasure(context, ledger.record(tx, context.tenant.id, "erasure", scope, targets))
 
 
-def erase_subject(tx: Tx, actor: Actor, name: str) -> Receipt:
+def erase_subject(tx: Tx, actor: Actor, name: str) -> Erased:
     context = holds.admin_with_tenant_lock(tx, actor)
-    receipt = _erase_subject(tx, _begin(tx, context, "subject", holds.subject_named(tx, context, name).id))
+    erased = _erase_subject(tx, _begin(tx, context, "subject", holds.subject_named(tx, context, name).id))
     if (person := members.find(tx, context.tenant, "person", name)) and person.role == "guest":
         uploads.erase_of_people(tx, context, [person.id])  # a guest is the subject of what they have yet to send, too
-    return receipt
+    return erased
 
 
-def _erase_subject(tx: Tx, erasure: _Erasure) -> Receipt:
+def _erase_subject(tx: Tx, erasure: _Erasure) -> Erased:
     [subject_id] = erasure.entry.targets
     subject = subjects.get(tx, subject_id) and subjects.lock(tx, subject_id)
-    receipt = _erase(tx, erasure, chats.c.subject_id == subject_id)
+    erased = _erase(tx, erasure, chats.c.subject_id == subject_id)
     if subject:  # a backup may be older than it
         retiring = rotations.c.holder_id == subject.id
         own = [subject.key_id, *tx.scalars(select(rotations.c.old_key_id).where(retiring))]
@@ -72,10 +78,10 @@ def _erase_subject(tx: Tx, erasure: _Erasure) -> Receipt:
         purging.destroy_keys(tx, [*own, subject.records_key_id, *tx.scalars(records)])
         tx.run(delete(rotations).where(retiring))
         tx.run(delete(tables.subjects).where(tables.subjects.c.id == subject.id))
-    return receipt
+    return erased
 
 
-def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
+def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Erased:
     """Also one that is past retention: its tool log, or turns that no sweep has reached, may still be there."""
     context = holds.admin_with_tenant_lock(tx, actor, chat_id)
     if context.found is None or context.found.status == "erased":
@@ -83,7 +89,7 @@ def erase_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
     return _erase_chat(tx, _begin(tx, context, "chat", chat_id))
 
 
-def _erase_chat(tx: Tx, erasure: _Erasure) -> Receipt:
+def _erase_chat(tx: Tx, erasure: _Erasure) -> Erased:
     chat_ids = erasure.entry.targets  # several only when format 1's erasures are repeated
     if len(chat_ids) == 1:  # the audit record names it
         erasure = erasure._replace(context=load_access(tx, erasure.context.actor, chat_ids[0]))
@@ -96,12 +102,11 @@ def _deleter_with_tenant_lock(tx: Tx, actor: Actor, chat_id: str) -> AccessConte
     return load_access(tx, actor, chat_id).require_in_chat(access.DELETE)
 
 
-def delete_chat(tx: Tx, actor: Actor, chat_id: str) -> Receipt:
+def delete_chat(tx: Tx, actor: Actor, chat_id: str) -> Erased:
     return _erase_chat(tx, _begin(tx, _deleter_with_tenant_lock(tx, actor, chat_id), "chat", chat_id))
 
 
-def delete_turn(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> tuple[Receipt, list[str]]:
-    """Also returns the chats in which a turn was stopped."""
+def delete_turn(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> Erased:
     context = _deleter_with_tenant_lock(tx, actor, chat_id)
     if lookup.find(content_of(tx, context), turn_id) is None:
         raise no_such_turn()
@@ -110,16 +115,16 @@ def delete_turn(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> tuple[Recei
         raise _on_hold(context)
     # With its repeats: a backup may have the turn that this one retried or regenerated, and not this one.
     erasure = _begin(tx, context, "turn", chat_id, *dropped.turn_ids[chat_id])
-    return _record_dropped(tx, erasure, dropped), dropped.interrupted
+    return _record_dropped(tx, erasure, dropped)
 
 
-def _erase_turns(tx: Tx, erasure: _Erasure) -> Receipt:
+def _erase_turns(tx: Tx, erasure: _Erasure) -> Erased:
     chat_id, *turn_ids = erasure.entry.targets
     context = load_access(tx, erasure.context.actor, chat_id)
     return _record_dropped(tx, erasure._replace(context=context), turn_deletion.drop(tx, chat_id, turn_ids))
 
 
-def _record_dropped(tx: Tx, erasure: _Erasure, dropped: turn_deletion.Dropped) -> Receipt:
+def _record_dropped(tx: Tx, erasure: _Erasure, dropped: Dropped) -> Erased:
     context, erasure_id, chat_id = erasure.context, erasure.entry.id, erasure.entry.targets[0]
     tx.run(update(chats).where(chats.c.id.in_(dropped.emptied)).values(erasure_id=erasure_id))
     purging.tombstone(tx, chats.c.erasure_id == erasure_id)
@@ -130,7 +135,7 @@ def _record_dropped(tx: Tx, erasure: _Erasure, dropped: turn_deletion.Dropped) -
         erasures, id=erasure_id, tenant_id=context.tenant.id, scope="turn", requested_at=erasure.entry.at, counts=counts
     )
     audit.record(tx, context, "erasure", id=erasure_id, scope="turn", turns=own)
-    return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])
+    return Erased(_receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0]), dropped.interrupted)
 
 
 def _on_hold(context: AccessContext) -> OnHold:
@@ -138,7 +143,7 @@ def _on_hold(context: AccessContext) -> OnHold:
     return OnHold(f"A legal hold covers something that this would erase, so nothing was. {remedy}")
 
 
-def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
+def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Erased:
     """Whoever has the name now. If nobody has, or with `former`, those who had it and were removed."""
     context = holds.admin_with_tenant_lock(tx, actor)
     present = members.find(tx, context.tenant, "person", name)
@@ -154,7 +159,7 @@ def erase_owner(tx: Tx, actor: Actor, name: str, former: bool) -> Receipt:
     return _erase_owner(tx, _begin(tx, context, "owner", *removed), name, with_reservations=present is None)
 
 
-def _erase_owner(tx: Tx, erasure: _Erasure, name: str | None = None, *, with_reservations: bool = True) -> Receipt:
+def _erase_owner(tx: Tx, erasure: _Erasure, name: str | None = None, *, with_reservations: bool = True) -> Erased:
     """The ledger has no name, so a repeat takes it from the member, if the backup has them."""
     owner_ids, keys = erasure.entry.targets, tables.keys
     name = name or tx.scalar(select(tables.members.c.name).where(tables.members.c.id.in_(owner_ids)))
@@ -163,12 +168,12 @@ def _erase_owner(tx: Tx, erasure: _Erasure, name: str | None = None, *, with_res
         whose = (chats.c.owner == name) & ((whose | chats.c.owner_id.is_(None)) if with_reservations else whose)
     if erasure.is_repeat:  # the person may have begun other chats since
         whose &= exists().where(keys.c.id == chats.c.id, keys.c.created_at <= erasure.entry.at).correlate(chats)
-    receipt = _erase(tx, erasure, whose, **({"owner": name} if name else {}))
+    erased = _erase(tx, erasure, whose, **({"owner": name} if name else {}))
     uploads.erase_of_people(tx, erasure.context, owner_ids)
-    return receipt
+    return erased
 
 
-_SCOPES: dict[str, Callable[[Tx, _Erasure], Receipt]] = {
+_SCOPES: dict[str, Callable[[Tx, _Erasure], Erased]] = {
     "subject": _erase_subject,
     "chat": _erase_chat,
     "owner": _erase_owner,
@@ -185,7 +190,7 @@ def erase_again(tx: Tx, context: AccessContext, entry: Entry) -> None:
     _SCOPES[entry.scope](tx, _Erasure(context, entry, is_repeat=True))
 
 
-def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) -> Receipt:
+def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) -> Erased:
     context, erasure_id, scope = erasure.context, erasure.entry.id, erasure.entry.scope
     # Marking them locks them, and fixes which they are for the statements that follow.
     wanted = chats.c.tenant_id == context.tenant.id, chats.c.status != "erased", which
@@ -207,7 +212,8 @@ def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) 
             "log_entries": _count(tx, tables.log, tables.log.c.chat_id.in_(doomed_ids)),
             "copies_in_forks": _count(tx, turns, copied),
         }
-    _drop_copies(tx, forks, copied, turns.c.retry_chat_id.in_(doomed_ids) & (turns.c.ended_at.is_not(None)))
+    dropped = _drop_copies(tx, forks, copied, turns.c.retry_chat_id.in_(doomed_ids) & turns.c.ended_at.is_not(None))
+    tx.run(update(chats).where(chats.c.id.in_(dropped.emptied)).values(erasure_id=erasure_id))
     _use_up_reserved_turn_ids(tx, context, doomed)
     purging.tombstone(tx, doomed)
     tx.insert(
@@ -219,7 +225,7 @@ def _erase(tx: Tx, erasure: _Erasure, which: ColumnElement[bool], **named: str) 
         counts=as_json(counts),
     )
     audit.record(tx, context, "erasure", id=erasure_id, scope=scope, **named)
-    return _receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0])
+    return Erased(_receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0]), dropped.interrupted)
 
 
 def _count(tx: Tx, table: Table, which: ColumnElement[bool]) -> int:
@@ -236,25 +242,16 @@ def _lock_forks(tx: Tx, copied: ColumnElement[bool]) -> set[str]:
     return locked
 
 
-def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retried: ColumnElement[bool]) -> None:
+def _drop_copies(tx: Tx, fork_ids: set[str], copied: ColumnElement[bool], retried: ColumnElement[bool]) -> Dropped:
     """They are under keys that stay, so they cannot wait for the purge. A retry has a copy of a copy's journal."""
+    dropped = Dropped()
     for fork_id in fork_ids:
-        numbers, retries = (
-            tx.scalars(select(turns.c.number).where(turns.c.chat_id == fork_id, which)) for which in (copied, retried)
-        )
-        turn_deletion.restore_states(tx, fork_id, numbers)
-        paths.close_gaps(tx, fork_id, numbers)
+        in_fork = select(turns.c.number).where(turns.c.chat_id == fork_id)
+        turn_deletion.drop_copies(tx, fork_id, set(tx.scalars(in_fork.where(copied))), dropped)
         for table in content.lasting("turn"):
-            gone = numbers + (retries if tables.OF_CHATS[table].forked == "for_retry" else [])
-            tx.defer_each(
-                delete(table).where(table.c.chat_id == fork_id, table.c.number == bindparam("turn")),
-                [{"turn": number} for number in gone],
-            )
-        for table in content.lasting("oldest_turn"):
-            tx.delete(table, chat_id=fork_id)
-        # A new epoch, because an attempt that was given the copies might yet store a summary of them.
-        tx.run(update(chats).filter_by(id=fork_id).values(epoch=chats.c.epoch + 1, version=chats.c.version + 1))
-        tx.topics.add(state_topic(fork_id))
+            if tables.OF_CHATS[table].forked == "for_retry":
+                tx.run(delete(table).where(table.c.chat_id == fork_id, table.c.number.in_(in_fork.where(retried))))
+    return dropped
 
 
 def _use_up_reserved_turn_ids(tx: Tx, context: AccessContext, doomed: ColumnElement[bool]) -> None:

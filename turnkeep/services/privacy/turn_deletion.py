@@ -1,7 +1,7 @@
 """Deleting turns from a chat that stays, and from its forks. Their keys stay too, so the rows go here and now."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -52,7 +52,9 @@ class _AnyAge:
         self._message = cache(self._message_of)
 
     def opened(self, turn: TurnRow) -> TurnRow:
-        return lookup.find(self._content, turn.id, with_content=True) or turn
+        with suppress(Corrupt):  # a fork whose key is damaged must not hold up an erasure
+            return lookup.find(self._content, turn.id, with_content=True) or turn
+        return turn
 
     def _message_of(self, turn_id: str) -> object:
         turn = lookup.find(self._content, turn_id, with_content=True)
@@ -78,16 +80,15 @@ def drop(tx: Tx, chat_id: str, turn_ids: Collection[str]) -> Dropped:
     dropped, waiting = Dropped(), {chat_id: set(turn_ids)}
     while waiting:
         chat_id, turn_ids = waiting.popitem()
-        change = changing.load(tx, chat_id)
-        if (
-            change
-            and change.chat.status in ("live", "reserved")
-            and (gone := _drop_from(tx, change, turn_ids, dropped))
-        ):
-            dropped.turn_ids.setdefault(chat_id, []).extend(turn.id for turn in gone)
+        if gone := _drop_from(tx, chat_id, partial(_AnyAge.with_repeats, turn_ids=turn_ids), dropped):
             for fork_id, copies in _copies_of(tx, chat_id, gone).items():
                 waiting.setdefault(fork_id, set()).update(copies)
     return dropped
+
+
+def drop_copies(tx: Tx, fork_id: str, numbers: Collection[int], dropped: Dropped) -> None:
+    """For an erasure of their source. The fork's own turns stay, also those that repeat a copy."""
+    _drop_from(tx, fork_id, lambda stored: [turn for turn in stored.turns if turn.number in numbers], dropped)
 
 
 def _copies_of(tx: Tx, chat_id: str, gone: Sequence[TurnRow]) -> dict[str, set[str]]:
@@ -108,10 +109,13 @@ def _sources(tx: Tx, chat_id: str) -> Iterator[str]:
         yield chat_id
 
 
-def _drop_from(tx: Tx, change: ChatChange, turn_ids: Collection[str], dropped: Dropped) -> list[TurnRow]:
-    chat_id, stored = change.chat.id, _AnyAge(tx, change.chat.id)
-    if not (gone := stored.with_repeats(turn_ids)):
+def _drop_from(tx: Tx, chat_id: str, pick: Callable[[_AnyAge], list[TurnRow]], dropped: Dropped) -> list[TurnRow]:
+    change = changing.load(tx, chat_id)
+    if change is None or change.chat.status not in ("live", "reserved"):
         return []
+    if not (gone := pick(stored := _AnyAge(tx, chat_id))):
+        return []
+    dropped.turn_ids.setdefault(chat_id, []).extend(turn.id for turn in gone)
     numbers = [turn.number for turn in gone]
     if current := change.state.current:
         stopped = {turn.id for turn in gone if turn.ended_at is None}
@@ -121,7 +125,7 @@ def _drop_from(tx: Tx, change: ChatChange, turn_ids: Collection[str], dropped: D
             change.apply(Cancel(stopped))
             change.commit()
             dropped.interrupted.append(chat_id)
-    restore_states(tx, chat_id, numbers)
+    _restore_states(tx, chat_id, numbers)
     paths.close_gaps(tx, chat_id, numbers)
     for table in content.lasting("turn", "log"):
         count = tx.run(delete(table).where(table.c.chat_id == chat_id, table.c.number.in_(numbers)))
@@ -133,7 +137,7 @@ def _drop_from(tx: Tx, change: ChatChange, turn_ids: Collection[str], dropped: D
     return gone
 
 
-def restore_states(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
+def _restore_states(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
     """Call it before deleting turns, for the later ones that hold what those put into the state."""
     stored = _AnyAge(tx, chat_id)
     restored = stored.states_to_restore(numbers)
