@@ -44,6 +44,9 @@ async def test_totals_are_by_agent_and_whole_day_and_lose_what_is_erased(acme, k
     await (await chats[0].fork("A fork copies no rating")).settled()
     assert await totals(olga) == [("sales", 0, 1, 1), ("support", 1, 1, 0)]
     [today] = await olga.rating_totals(agent="sales")
+    assert await totals(olga, agent=" Sales") == [("sales", 0, 1, 1)]
+    assert [each.agent for each in (await olga.commented_turns(agent="SALES")).rows] == ["sales"]
+    assert await totals(olga, agent="nobody") == []
     morning, evening = (datetime.combine(today.day, at, UTC) for at in (datetime.min.time(), datetime.max.time()))
     assert await totals(olga, since=evening) == await totals(olga, until=morning + timedelta(microseconds=1)) != []
     assert await totals(olga, until=morning) == await totals(olga, since=morning + timedelta(days=1)) == []

@@ -54,7 +54,11 @@ def _of_tenant(tx: Tx, actor: Actor, agent: str | None, *columns: ColumnElement[
     is_kept = (ratings.c.turn_at >= context.retention.oldest) | is_held()
     query = select(*columns).select_from(ratings.join(chats, chats.c.id == ratings.c.chat_id))
     query = query.where(ratings.c.tenant_id == context.tenant.id, chats.c.status == "live", is_kept)
-    return query if agent is None else query.where(ratings.c.agent == limits.name("agent's name", agent))
+    if agent is None:
+        return query
+    wanted = limits.name("agent's name", agent).casefold()  # here, since SQLite folds only ASCII
+    rated = tx.scalars(select(ratings.c.agent).where(ratings.c.tenant_id == context.tenant.id).distinct())
+    return query.where(ratings.c.agent.in_([name for name in rated if name.casefold() == wanted]))
 
 
 def totals(
