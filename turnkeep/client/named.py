@@ -28,6 +28,16 @@ class NamedChat(Chat):
         """The same for the same names, and no other caller's or chat's."""
         return str(uuid.uuid5(self._named.namespace, repr(names)))
 
+    async def usable_turn_id(self, *names: str) -> str:
+        """As `turn_id`, but never that of a deleted turn."""
+        turn_id = self.turn_id(*names)
+        while await self._store.read(naming.is_used_up, self._reader(), turn_id):
+            turn_id = self.turn_id(turn_id)
+        return turn_id
+
+    async def turn_that_asked(self, turn_id: str) -> str | None:
+        return await self._store.read(naming.turn_that_asked, self._reader(), turn_id) if self.has_begun else None
+
     async def begin(
         self, message: str, *, files: Sequence[Attachment], turn_id: str, context: Mapping[str, Any] | None
     ) -> Turn:

@@ -73,6 +73,32 @@ async def test_a_guest_cannot_approve_what_staff_decide(shop):
     assert (await olga.requests(chat=chat_id)).rows == [request]
 
 
+async def test_a_reply_to_a_question_is_regenerated_with_the_turn_that_asked_and_not_edited(shop):
+    chat, reply = unique("chat"), said("M", id="m2")
+    await post(shop, "gus", chat, said("choose shirt"))
+    assert "All done." in (await post(shop, "gus", chat, reply)).text
+
+    edited = (await post(shop, "gus", chat, said("S", id="m2"), messageId="m2")).json()
+    assert edited["code"] == "invalid" and "cannot be edited" in edited["detail"]
+
+    assert "Which size?" in (await post(shop, "gus", chat, reply, trigger="regenerate-message")).text
+    assert "All done." in (await post(shop, "gus", chat, said("S", id="m3"))).text
+    _, answer = (await loaded(shop, "gus", chat)).json()["messages"]
+    assert len(answer["metadata"]["versions"]) == 2
+
+
+async def test_a_message_is_edited_again_after_its_edit_was_deleted(shop):
+    name = unique("chat")
+    await post(shop, "gus", name, said("Hello"))
+    await post(shop, "gus", name, said("My card is 1234"), messageId="m1")
+    chat = shop.tenant.as_person("gus").chat((await loaded(shop, "gus", name)).json()["chat_id"])
+    original, edit = (await chat.read()).turns[0].versions
+    await chat.switch(original)
+    await chat.turn(edit).delete()
+    assert "Echo: Good day" in (await post(shop, "gus", name, said("Good day"), messageId="m1")).text
+    assert [turn.message for turn in (await chat.read()).turns] == ["Good day"]
+
+
 async def test_a_deleted_chat_says_so(shop):
     await post(shop, "kim", chat := unique("chat"), said("Hello"))
     await shop.tenant.as_person("ada").chat((await loaded(shop, "kim", chat)).json()["chat_id"]).delete()

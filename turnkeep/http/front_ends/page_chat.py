@@ -10,7 +10,7 @@ from turnkeep.client.turn import Turn
 from turnkeep.core import limits
 from turnkeep.core.commands import IfBusy
 from turnkeep.core.parts import File, FilePart, has_tools
-from turnkeep.core.refusals import AlreadyDecided, AlreadyExists, Forbidden, NotFound, no_such_request
+from turnkeep.core.refusals import AlreadyDecided, AlreadyExists, Forbidden, Invalid, NotFound, no_such_request
 from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.text import clean
 from turnkeep.core.views import Request, TurnFacts, TurnResult
@@ -81,10 +81,20 @@ class PageChat:
             return await self.chat.turn(turn_id).facts()
         return None
 
+    def _turn_id_for(self, message: Message) -> str:
+        return self.chat.turn_id("message", limits.name("message's ID", message.id))
+
     async def _turn_of(self, message: Message) -> TurnFacts | None:
-        """The version of the message's turn that the chat now shows."""
-        id = limits.name("message's ID", message.id)
-        named = (await self._facts(self.chat.turn_id("message", id)) or await self._facts(id)) if self.exists else None
+        turn_id = self._turn_id_for(message)
+        named = (await self._facts(turn_id) or await self._facts(message.id)) if self.exists else None
+        return await self._shown_version(named)
+
+    async def _turn_answered_by(self, message: Message) -> TurnFacts | None:
+        """A message that answered a question has no turn of its own."""
+        asking = await self.chat.turn_that_asked(self._turn_id_for(message))
+        return await self._shown_version(await self._facts(asking)) if asking else None
+
+    async def _shown_version(self, named: TurnFacts | None) -> TurnFacts | None:
         for version in reversed(named.versions) if named and not named.chosen else ():
             if (other := await self._facts(version)) and other.chosen:
                 return other
@@ -104,16 +114,18 @@ class PageChat:
         return self.chat.turn(known.id) if known else await self._send_new(message)
 
     async def _send_new(self, message: Message) -> Turn:
-        turn_id = self.chat.turn_id("message", limits.name("message's ID", message.id))
+        turn_id = self._turn_id_for(message)
         given: dict[str, Any] = {"files": message.files, "turn_id": turn_id, "context": message.context}
         try:
             if not self.exists:
                 return await self.chat.begin(message.text, **given)
             return await self.chat.send(message.text, if_busy=await self._if_busy(), **given)
-        except AlreadyExists:  # the same request, at the same moment
-            if not await self._facts(turn_id):
-                raise
-            return self.chat.turn(turn_id)
+        except AlreadyExists:
+            if await self._facts(turn_id):  # the same request, at the same moment
+                return self.chat.turn(turn_id)
+            if await self._turn_answered_by(message):
+                raise Invalid("An answer to a question cannot be edited. Regenerate, to be asked again.") from None
+            raise
 
     async def edit(self, message: Message) -> Turn:
         """A message that is new is sent, and one that is unchanged runs nothing."""
@@ -121,7 +133,7 @@ class PageChat:
             return await self._send_new(message)
         if await self._is_unchanged(known, message):
             return self.chat.turn(known.id)
-        turn_id = self.chat.turn_id("edit", known.versions[-1])
+        turn_id = await self.chat.usable_turn_id("edit", known.versions[-1])
         return await self.chat.edit(
             known.id,
             message.text,
@@ -139,7 +151,8 @@ class PageChat:
 
     async def regenerate(self, message: Message, key: str | None) -> Turn:
         """With no `key`, a repeat can be told from a new request only while the first still runs."""
-        if not (known := await self._turn_of(message)):  # the page's way to send again what was refused
+        known = await self._turn_of(message) or await self._turn_answered_by(message)
+        if not known:  # the page's way to send again what was refused
             return await self._send_new(message)
         if key is None and known.state not in ENDED and len(known.versions) > 1:
             return self.chat.turn(known.id)
