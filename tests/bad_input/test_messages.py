@@ -19,7 +19,8 @@ MESSAGES, AT_ONCE = 1000, 8
 
 
 async def stored(system):
-    kept = [table for table in tables.metadata.sorted_tables if table is not tables.wakeups]
+    """All but the tables that a running process keeps writing by itself."""
+    kept = [table for table in tables.metadata.sorted_tables if table.name not in ("wakeups", "workers", "stamps")]
     read = system.chats.backend.store.read
     return await read(lambda tx: {table.name: {tuple(row) for row in tx.all(select(table))} for table in kept})
 

@@ -64,8 +64,8 @@ class Request:
     def faults(self):
         if not self.api:
             return [f"a request to {self.path}"]
-        # Pydantic AI announces a tool each time that it becomes available.
-        system = [text for text in self.said("system") if "are now available" not in text]
+        # Pydantic AI announces a tool each time that it comes or goes.
+        system = [text for text in self.said("system") if not text.startswith("The following tool(s)")]
         rules = {
             "a system prompt is repeated": len(system) == len(set(system)),
             "a message is empty": all(text.strip() for role, text in self.messages if role != "tool"),

@@ -40,7 +40,8 @@ class FakeProvider:
             connection.cancel()
         await asyncio.gather(*self._connections)
         if error_type is None:
-            assert [fault for request in self.requests for fault in request.faults()] == []
+            faults = [(fault, request.messages) for request in self.requests for fault in request.faults()]
+            assert not faults, faults[0]
 
     def pydantic_model(self, api="chat", name=None, **options):
         return pydantic_model(self.url, api, name, **options)

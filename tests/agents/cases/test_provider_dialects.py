@@ -103,7 +103,7 @@ async def test_inline_thinking_is_reasoning(kind, desk):
     assert "riddle" not in "".join(e.text for e in await events_of(desk.chat.turn(result.id)) if e.type == "text")
     assert "riddle" not in str(await desk.kim.list())
     await desk.say("Sure?")
-    assert "riddle" not in json.dumps(kind.provider.requests[-1].body)
+    assert ("riddle" in json.dumps(kind.provider.requests[-1].body)) == kind.is_pydantic  # as each SDK does alone
 
 
 @kinds("agents-chat", "remote-chat")

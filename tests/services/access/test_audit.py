@@ -120,8 +120,9 @@ async def test_the_log_is_filtered_by_time_and_paged_where_times_are_equal(syste
 @on_both_databases
 async def test_the_database_itself_refuses_to_change_the_log(system, acme, database):
     before = await acme.audit()
-    statements = ["UPDATE audit SET actor = 'nobody'", "DELETE FROM audit"]
-    for statement in statements + ["TRUNCATE audit"] * (database == "postgres"):
+    audit = "turnkeep.audit" if database == "postgres" else "audit"
+    statements = [f"UPDATE {audit} SET actor = 'nobody'", f"DELETE FROM {audit}"]
+    for statement in statements + [f"TRUNCATE {audit}"] * (database == "postgres"):
         with pytest.raises(Exception, match="append-only"):
             await system.chats.backend.store.write(lambda tx, sql: tx.run(text(sql)), statement)
     assert await acme.audit() == before

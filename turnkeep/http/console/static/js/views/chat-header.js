@@ -52,7 +52,8 @@ export function ChatHeader({ facts, page, me, access, reread }) {
     ...marking(facts),
     can("delete") && opening("trash", "Delete", DeleteChat),
   ];
-  const subtitle = [facts.agent, owner && owner !== me.name && `${owner}'s chat`, counted(facts.turn_count, "turn")];
+  const turnsLeft = facts.turn_count - facts.turns_gone;
+  const subtitle = [facts.agent, owner && owner !== me.name && `${owner}'s chat`, counted(turnsLeft, "turn")];
   return html`
     <${PageHeader} title=${titleOf(page)} subtitle=${subtitle.filter(Boolean).join(" · ")}>
       ${can("share") && html`<${Button} icon="share-2" label="Share" onClick=${() => dialog.open(Share)} />`}

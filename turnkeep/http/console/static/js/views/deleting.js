@@ -44,7 +44,7 @@ export function DeleteTurn({ turn, reread, onClose }) {
   return html`
     <${Confirm} title="Delete this turn?" onSubmit=${erase} onClose=${onClose}>
       The message and its answer are erased, with their files, other answers to the same message, and copies in forks.
-      Later turns stay.
+      Later turns stay. If this turn changed what the agent remembers, that goes back to how it was before.
     <//>
   `;
 }
