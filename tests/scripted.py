@@ -43,7 +43,7 @@ class Script:
         await self._gates[name].wait()
 
     def requests_with(self, text):
-        return [messages for messages in self.requests if prompts_in(messages)[-1].endswith(text)]
+        return [messages for messages in self.requests if str(prompts_in(messages)[-1]).endswith(text)]
 
     async def _side_reply(self, messages):
         """For a request for a title or a summary."""

@@ -13,7 +13,7 @@ from tests.fake_provider import FakeProvider, Reply
 from tests.formats import recorded
 from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, connected, load, restore
 from tests.system import answer, running, unique
-from turnkeep import File, NotFound, Settings
+from turnkeep import Chats, File, NotFound, Settings
 from turnkeep.codecs.converter import data_converter
 from turnkeep.codecs.payloads import JSON, SealingCodec
 from turnkeep.core import wire
@@ -41,6 +41,8 @@ async def settings(empty_database, temporal):
 
 async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
     facts, ran = load("facts.json"), []
+    async with Chats.connect(settings) as chats:  # before a worker's sweep can admit the rename that waits
+        assert (await chats.tenant(facts["tenant"]).as_person("kim").chat(facts["chat"]).read()).title == "Tea"
     async with FakeProvider(recorded.script) as provider, running(settings, recorded.app(provider.url, ran)) as system:
         acme = system.chats.tenant(facts["tenant"])
         kim, olga = acme.as_person("kim"), acme.as_person("olga")
@@ -56,7 +58,7 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
 
         chat = kim.chat(facts["chat"])
         page = await chat.read()
-        assert (page.title, page.data_subject, page.reads[0].reason) == ("Tea", "customer-7", "Ticket 12")
+        assert (page.data_subject, page.reads[0].reason) == ("customer-7", "Ticket 12")
         assert [turn.state for turn in page.turns] == ["done", "done", "failed", "done", "done"]
         failed, for_operators = page.turns[2], (await olga.chat(chat.id).read(reason="Ticket 13")).turns[2]
         assert (page.turns[0].finish, failed.finish, failed.error_code) == ("complete", None, "agent_error")

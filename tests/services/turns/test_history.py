@@ -21,8 +21,8 @@ def system_prompts(messages):
 
 async def talk(chat, messages):
     """Send many turns without a round trip between them."""
-    for start in range(0, len(messages), 50):
-        sent = [await chat.send(message, if_busy="queue") for message in messages[start : start + 50]]
+    for start in range(0, len(messages), 10):
+        sent = [await chat.send(message, if_busy="queue") for message in messages[start : start + 10]]
         last = await sent[-1].result()
     return last
 
