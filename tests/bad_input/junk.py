@@ -124,4 +124,4 @@ class Junk:
             header=Header(fields=fields),
             memo=Memo(fields=fields),
         )
-        await self._service.start_workflow_execution(request)
+        await self._service.start_workflow_execution(request, retry=True)

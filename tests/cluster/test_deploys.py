@@ -139,7 +139,7 @@ async def test_with_worker_versioning_a_chat_moves_to_the_current_version(on_clu
             namespace="default", deployment_name=deployment, build_id=build
         )
         with suppress(RPCError):  # until the server has seen its workers
-            return await system.temporal.workflow_service.set_worker_deployment_current_version(request)
+            return await system.temporal.workflow_service.set_worker_deployment_current_version(request, retry=True)
 
     async with version("1") as system:
         await eventually(lambda: make_current("1"))

@@ -96,7 +96,7 @@ async def test_a_chat_binding_learns_from_the_answer_where_its_thread_leads(code
             signal_name="turn",
             signal_input=sealed,
         )
-        await system.temporal.workflow_service.signal_with_start_workflow_execution(request)
+        await system.temporal.workflow_service.signal_with_start_workflow_execution(request, retry=True)
     assert len(workflows) == 1
     await system.chats.backend.dispatcher.wake(chat_id := workflow.removeprefix(wire.CHAT_PREFIX))
     facts = await acme.as_person("kim").chat(chat_id).facts()

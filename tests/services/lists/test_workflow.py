@@ -69,7 +69,8 @@ async def test_a_deleted_team_list_is_rebuilt_once_for_all_who_ask(system, acme)
     await system.temporal.workflow_service.delete_workflow_execution(
         DeleteWorkflowExecutionRequest(
             namespace=system.temporal.namespace, workflow_execution=WorkflowExecution(workflow_id=workflow.id)
-        )
+        ),
+        retry=True,
     )
 
     async def is_closed():

@@ -78,7 +78,8 @@ async def redeliver(system, workflow_id, payload):
             request_id=str(uuid.uuid4()),
             signal_name="turn",
             signal_input=Payloads(payloads=[payload]),
-        )
+        ),
+        retry=True,
     )
 
 
