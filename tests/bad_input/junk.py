@@ -81,6 +81,8 @@ class Junk:
         try:
             return await method(request)
         except RPCError as error:
+            if error.status == RPCStatusCode.CANCELLED:  # the server renews a connection every few minutes
+                return await self._call(method, request)
             if error.status not in _TURNED_DOWN:
                 raise
 
