@@ -43,6 +43,14 @@ def plain_payload(text: str) -> Payload:
     return Payload(metadata={"encoding": JSON}, data=msgspec.json.encode(str(text)))
 
 
+def stored_id(key: Key, data: bytes) -> str:
+    return key.digest(data).hex()
+
+
+def stored_context(payload_id: str) -> str:
+    return f"payload/{payload_id}"
+
+
 def _unopened(data: bytes = b"") -> Payload:
     return Payload(metadata={"encoding": wire.UNOPENED}, data=data)
 
@@ -73,8 +81,8 @@ class SealingCodec(PayloadCodec, WithSerializationContext):
         sealed = key.seal(payload.data, self._binding)
         if (len(sealed) <= INLINE_BYTES and _CONTEXT not in payload.data) or self._stays_local:
             return Payload(metadata={"encoding": SEALED}, data=sealed)
-        payload_id = key.digest(payload.data).hex()
-        await self._store.put_payload(key.id, payload_id, key.seal(payload.data, f"payload/{payload_id}"))
+        payload_id = stored_id(key, payload.data)
+        await self._store.put_payload(key.id, payload_id, key.seal(payload.data, stored_context(payload_id)))
         return Payload(metadata={"encoding": REFERENCE}, data=key.seal_text(payload_id, f"{self._binding}/reference"))
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
@@ -96,7 +104,7 @@ class SealingCodec(PayloadCodec, WithSerializationContext):
                 return _unopened()
             key = await self._store.key(self._key_id)
             if payload_id := await self.reference_in(payload):
-                data = key.open(await self._store.get_payload(key.id, payload_id) or b"", f"payload/{payload_id}")
+                data = key.open(await self._store.get_payload(key.id, payload_id) or b"", stored_context(payload_id))
             else:
                 data = key.open(payload.data, self._binding)
         except (Corrupt, KeyDestroyed):

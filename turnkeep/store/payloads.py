@@ -2,6 +2,7 @@
 
 from sqlalchemy import bindparam, select
 
+from turnkeep.codecs.payloads import stored_context, stored_id
 from turnkeep.store.tables import keys, payloads
 from turnkeep.store.transaction import Tx
 
@@ -24,8 +25,8 @@ def substitute(tx: Tx, key_id: str, original: bytes, other: bytes) -> None:
     """Make references to one payload open as another, whether or not the original is stored yet."""
     if hold_key(tx, key_id):
         key = tx.key(key_id)
-        payload_id = key.digest(original).hex()
-        sealed = key.seal(other, f"payload/{payload_id}")
+        payload_id = stored_id(key, original)
+        sealed = key.seal(other, stored_context(payload_id))
         row = {"key_id": key_id, "id": payload_id, "created_at": tx.now, "sealed": sealed}
         tx.put(payloads, [row], replace=("sealed",))
 
