@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.rig import DATABASES, rig
-from soak.upgrade_app import SDKS, ran, shop
+from tests.agents.shop import SDKS, ran, shop
 from tests.fake_provider import FakeProvider, Reply
 from tests.system import answer, environment
 from turnkeep.store.schema import migrate

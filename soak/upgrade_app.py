@@ -1,43 +1,10 @@
-"""The app of the upgrade check. Run as a program under the old release, it leaves chats in every state."""
+"""The upgrade check runs this under the old release, to leave chats in every state."""
 
 import asyncio
 import json
 import sys
-from pathlib import Path
 
-from tests.agents.sdks import Sdk
-from turnkeep import current_turn
-from turnkeep.worker import App
-
-SDKS = ("pydantic_ai", "openai_agents")
-
-
-def ran(folder, turn_id):
-    notes = Path(folder, turn_id)
-    return notes.read_text().split() if notes.exists() else []
-
-
-def shop(url, folder):
-    def note(tool):
-        with Path(folder, current_turn().turn_id).open("a") as notes:
-            print(tool, file=notes)
-
-    async def charge() -> str:
-        note("charge")
-        return "charged"
-
-    async def ship() -> str:
-        """Never returns the first time."""
-        note("ship")
-        if ran(folder, current_turn().turn_id).count("ship") == 1:
-            await asyncio.Future()
-        return "shipped"
-
-    async def refund() -> str:
-        note("refund")
-        return "refunded"
-
-    return App([Sdk(kind, url).agent(charge, ship, guarded=[refund], name=kind) for kind in SDKS])
+from tests.agents.shop import SDKS, ran, shop
 
 
 async def leave_chats(url, folder):
