@@ -17,7 +17,7 @@ from tests.system import Clock, answer, running, said
 from turnkeep import History, Invalid, TooLarge, current_turn, hand_over
 from turnkeep.codecs.payloads import SealingCodec
 from turnkeep.core.stream import text_of
-from turnkeep.store.tables import chunks, turns
+from turnkeep.store.tables import turns
 from turnkeep.worker import App
 
 MARKER = "okapi-marker"
@@ -184,7 +184,9 @@ async def test_tool_calls_age_with_the_tool_log(desk, system):
         assert "QX-7" not in last_request(desk) and "Booked." in last_request(desk)
     assert (await system.chats.sweep()).tool_parts == 2
     for chat in chats:
-        assert not await stored(system, turns.c.tool_parts, chat.id) + await stored(system, chunks.c.tool, chat.id)
+        assert not await stored(system, turns.c.tool_parts, chat.id) + await stored(
+            system, turns.c.stream_tools, chat.id
+        )
 
 
 @pytest.mark.parametrize("log_retention", [None, timedelta(days=1)])

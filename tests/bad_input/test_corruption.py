@@ -67,9 +67,9 @@ async def test_a_damaged_turn_is_marked_and_the_rest_opens_continues_forks_and_e
 
 async def test_a_damaged_stream_says_so_and_the_result_stands(kim, damage):
     chat = await chat_of(kim, "One", "Two", "Three")
-    chunk = {number: {"chat_id": chat.id, "number": number, "position": 1} for number in (1, 2, 3)}
-    await damage.flip(tables.chunks.c.event, **chunk[1])
-    await damage.swap(tables.chunks.c.event, chunk[2], chunk[3])
+    turn = {number: {"chat_id": chat.id, "number": number} for number in (1, 2, 3)}
+    await damage.flip(tables.turns.c.stream, **turn[1])
+    await damage.swap(tables.turns.c.stream, turn[2], turn[3])
     for done in (await chat.read()).turns:
         with pytest.raises(Corrupt, match=f"turn/{done.number}/"):
             text_of([event async for event in chat.turn(done.id).stream()])

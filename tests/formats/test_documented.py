@@ -95,6 +95,8 @@ def test_each_column_opens_as_the_page_says(rows):
         "turns.files",
         "turns.carried_parts",
         "turns.memory",
+        "turns.stream",
+        "turns.stream_tools",
         "turns.message_context",
         "chunks.tool",
         "files.details",

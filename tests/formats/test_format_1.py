@@ -19,6 +19,7 @@ from turnkeep.codecs.payloads import JSON, SealingCodec
 from turnkeep.core import wire
 from turnkeep.core.stream import text_of
 from turnkeep.services.search import index
+from turnkeep.services.turns import stream
 from turnkeep.store import tables
 from turnkeep.store.database import open_store
 from turnkeep.store.schema import migrate
@@ -88,6 +89,21 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
             done = await (await kim.turn(request.turn_id)).result()
             assert done.answer == "Next.\n\nNext.\n\ncharged and refunded"
             assert (ran, len(provider.requests)) == (["refund"], 1)  # the rest came from the journal
+
+
+async def test_the_sweep_folds_its_ended_streams_and_they_read_the_same(settings):
+    def streams(tx):
+        places = tx.all(select(tables.turns.c.chat_id, tables.turns.c.number))
+        return {tuple(place): stream.events(tx, *place) for place in places}
+
+    async with open_store(settings) as store:
+        before = await store.read(streams)
+    async with FakeProvider(recorded.script) as provider, running(settings, recorded.app(provider.url, [])) as system:
+        await system.chats.sweep()
+        store = system.chats.backend.store
+        in_chunks = await store.read(lambda tx: tx.scalars(select(tables.chunks.c.chat_id)))
+        assert set(in_chunks) == set(load("facts.json")["waiting"].values())
+        assert await store.read(streams) == before and sum(map(len, before.values())) > 2 * len(in_chunks)
 
 
 async def test_its_chats_go_on_with_files_and_state(settings):

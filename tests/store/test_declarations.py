@@ -44,4 +44,4 @@ def test_each_declaration_names_columns_that_its_table_has():
 def test_each_record_has_the_columns_of_its_table():
     for name in ("tenant", "member", "subject", "chat", "turn", "request", "pin"):
         record, table = getattr(records, f"{name.title()}Row"), getattr(tables, f"{name}s")
-        assert set(record.__struct_fields__) == set(table.c.keys())
+        assert set(record.__struct_fields__) == set(table.c.keys()) - set(tables.STREAM_COLUMNS)

@@ -232,4 +232,5 @@ class Attempt:
                 await persistently(lambda: store.write(attempts.pause, claim, progress, usage))
                 return outcome
             case Ending():
-                return await persistently(lambda: store.write(attempts.finish, claim, progress, outcome))
+                events = self._recorder.events
+                return await persistently(lambda: store.write(attempts.finish, claim, progress, outcome, events))

@@ -31,7 +31,9 @@ class StoreRecorder:
     def __init__(self, store: Store, claim: Claim, catalog: Catalog, batches: Batches) -> None:
         self._store, self._claim, self._catalog, self._batches = store, claim, catalog, batches
         self._loop = asyncio.get_running_loop()
-        self._pending, self._offset = Progress(), len(claim.events)
+        self._pending = Progress()
+        self.events = list(claim.events)
+        """All of the turn's, stored or not."""
         self._writing: asyncio.Task[None] | None = None
         self._closed = False
         self._file_events: list[Event] = []
@@ -56,8 +58,8 @@ class StoreRecorder:
         if event.text and events and events[-1].type == event.type:
             events[-1].text += event.text
         else:
-            self._offset += 1
-            event.offset = self._offset
+            self.events.append(event)
+            event.offset = len(self.events)
             events.append(event)
         if event.text and not self.has_spoken.is_set():
             self.has_spoken.set()

@@ -66,6 +66,11 @@ class Event(Struct, omit_defaults=True):
     """Pass it to `stream(offset=...)` to go on after this event."""
 
 
+def with_tool_text(event: Event, text: str) -> Event:
+    """A call with its arguments or a result with its text, which are stored apart from the rest."""
+    return replace(event, arguments=text) if event.type == "tool_call" else replace(event, result=text)
+
+
 def text_of(events: Iterable[Event], channel: Channel = "text") -> str:
     """The answer that a reader holds after these events."""
     pieces: list[str] = []

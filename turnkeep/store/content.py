@@ -91,7 +91,7 @@ def opened(key: Key, table: Table, record: Record) -> Record:
     """A copy with its sealed columns as text. One that is corrupt stays as bytes."""
     row, texts = asdict(record), {}
     for column in sealed_columns(table):
-        if isinstance(sealed := row[column.name], bytes):
+        if isinstance(sealed := row.get(column.name), bytes):
             with suppress(Corrupt):
                 texts[column.name] = unseal(key, column, sealed, **row).decode()
     return replace(record, **texts)

@@ -22,7 +22,7 @@ class Fields(Generic[Record]):
     def __init__(self, record: Callable[..., Record], table: Table, content: bool | ColumnElement[bool] = True) -> None:
         self._record = record
         selected: dict[str, ColumnElement[Any]] = {}
-        for column in table.c:
+        for column in (each for each in table.c if each.name not in tables.STREAM_COLUMNS):
             if "context" not in column.info or content is True:
                 selected[column.name] = column
             elif content is not False:

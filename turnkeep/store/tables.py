@@ -287,7 +287,9 @@ turns = _table(
     _sealed("parts", "turn/{number}/parts"),  # see core/stored_parts.py
     _sealed("tool_parts", "turn/{number}/parts/tools"),
     _sealed("memory", "turn/{number}/memory"),
-    _index("turns_with_tools", "tenant_id", "created_at", where="tool_parts IS NOT NULL"),
+    _sealed("stream", "turn/{number}/stream"),  # once it has ended: see core/folding.py
+    _sealed("stream_tools", "turn/{number}/stream/tools"),
+    _index("turns_with_tools", "tenant_id", "created_at", where="tool_parts IS NOT NULL OR stream_tools IS NOT NULL"),
     _index("turns_by_id", "chat_id", "id"),
     _index("turns_by_path", "chat_id", "set_aside", "number"),
     _index("turns_by_version", "chat_id", "version_of", where="version_of IS NOT NULL"),
@@ -295,6 +297,9 @@ turns = _table(
     _index("turns_by_age", "tenant_id", "created_at"),
     _index("turns_by_origin", "origin", where="origin IS NOT NULL"),
 )
+
+STREAM_COLUMNS = "stream", "stream_tools"
+"""Only a stream's readers select them, so a `TurnRow` has neither."""
 
 # These rows outlast their turns, so that a redelivered start brings nothing back. See `Caller.own_key`.
 turn_ids = _table(
@@ -323,6 +328,7 @@ inbox = _table(
     sqlite_autoincrement=True,  # an attempt that lags must not clear a newer row under a reused ID
 )
 
+# The events of a turn that has not ended.
 chunks = _table(
     "chunks",
     OfChat("turn", None),

@@ -15,7 +15,7 @@ from turnkeep.core.refusals import TurnkeepError
 from turnkeep.services.files import blobs, uploads
 from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
 from turnkeep.services.search import index
-from turnkeep.services.turns import waits
+from turnkeep.services.turns import unfolded, waits
 from turnkeep.store import scrubbing
 from turnkeep.store.transaction import Tx
 from turnkeep.transport import watches
@@ -62,6 +62,7 @@ class Sweeper:
         await self._try(self._end_lists_of_removed_members())
         await self._try(scrubbing.scrub(self._store))
         await self._try(self._index())
+        await self._each(unfolded.chats_after, self._fold_streams)
         self._report()
         return self._done
 
@@ -87,6 +88,12 @@ class Sweeper:
         while after is not None:
             self._report()
             after = await index.build_batch(self._store, after)
+
+    async def _fold_streams(self, chat_id: str) -> None:
+        after: int | None = 0
+        while after is not None:
+            self._report()
+            after = await self._store.write(unfolded.fold_batch, chat_id, after)
 
     async def _try(self, work: Awaitable[None]) -> bool:
         try:

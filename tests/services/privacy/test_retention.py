@@ -46,8 +46,8 @@ async def test_a_turn_and_all_that_came_of_it_is_unreadable_when_too_old_and_the
     assert {"pins", "summaries", "log", "title"} <= await stored(system, chat.id)
 
     await system.chats.sweep()
-    assert await stored(system, chat.id) == {"turns", "chunks", "commands", "preview", "key"}
-    assert {row.number for table in ("turns", "chunks") for row in await rows(system, table, chat_id=chat.id)} == {5}
+    assert await stored(system, chat.id) == {"turns", "commands", "preview", "key"}
+    assert {row.number for row in await rows(system, "turns", chat_id=chat.id)} == {5}
 
 
 @pytest.mark.parametrize("swept", [False, True])

@@ -1,5 +1,6 @@
 """Load, decide, commit: the one way in which a chat changes. The deciding is done by `core/state_machine.py`."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, assert_never
 
@@ -10,6 +11,7 @@ from turnkeep.core import access, files, state_machine, transitions
 from turnkeep.core.endings import Failure
 from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
+from turnkeep.core.stream import Event
 from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LazyField, LoadedChat, Write
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit, quotas
@@ -71,6 +73,8 @@ class ChatChange:
         self.writes: list[Write] = []
         self._committed = 0
         """How many of `writes` an earlier call of `commit` has sent."""
+        self.streamed: dict[str, Sequence[Event]] = {}
+        """All the events of turns that may end in this change, by ID. An ending folds them."""
         if current := TURN.maybe(row):
             self.state.current = content.opened(self.content.key, turns, current)
         if self._stored.queued:
@@ -117,7 +121,9 @@ class ChatChange:
                 self.state.pins = pins.of_any_age(self._tx, self.chat.id)
             case "output":
                 lock_chat(self._tx, self.chat.id)  # an attempt adds text without raising the chat's version
-                self.state.output = stream.output_so_far(self._tx, self.chat.id, self.chat.current)
+                self.state.output, events = stream.output_so_far(self._tx, self.chat.id, self.chat.current)
+                if self.state.current:
+                    self.streamed[self.state.current.id] = events
             case _:
                 assert_never(part)
 
@@ -155,7 +161,10 @@ class ChatChange:
             case transitions.Update(row, changes):
                 table = _TABLE_OF[type(row)]
                 where = {column.name: getattr(row, column.name) for column in table.primary_key}
-                tx.update(table, content.sealed_values(key, table, changes, **where), **where)
+                values = content.sealed_values(key, table, changes, **where)
+                if isinstance(row, TurnRow) and "ended_at" in changes and (events := self.streamed.get(row.id)):
+                    values |= stream.fold(tx, row, events)
+                tx.update(table, values, **where)
             case transitions.Delete(what, number):
                 tx.delete(_DELETED[what], chat_id=chat.id, number=number)
             case transitions.DropContexts(first_turn):

@@ -14,11 +14,12 @@ from turnkeep.services.access.context import load_chat
 from turnkeep.services.chats import changing
 from turnkeep.services.turns import history, paths
 from turnkeep.store.content import ChatContent, insert_copy, kept, sealed_columns
-from turnkeep.store.tables import OF_CHATS, turns
+from turnkeep.store.tables import OF_CHATS, STREAM_COLUMNS, turns
 from turnkeep.store.transaction import Row, Tx
 
 _BATCH_ROWS, _BATCH_BYTES = 200, 4 * MIB
 _FORKED = [table for table, declared in OF_CHATS.items() if declared.forked != "never"]
+_NOT_COPIED = dict.fromkeys(("message_context", *STREAM_COLUMNS))
 
 
 def _bytes_in(table: Table) -> ColumnElement[Any]:
@@ -58,9 +59,7 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
         is_always = OF_CHATS[table].forked == "always"
         numbers = [turn.number for turn in batch if is_always or turn.state == "failed" or turn.retry_of]
         for row in original.all(kept(table).where(table.c.number.in_(numbers))) if numbers else ():
-            origin = (
-                {"origin": row.origin or row.chat_id, "set_aside": 0, "message_context": None} if table is turns else {}
-            )
+            origin = {"origin": row.origin or row.chat_id, "set_aside": 0, **_NOT_COPIED} if table is turns else {}
             insert_copy(tx, table, row._asdict(), chat_id=fork.id, **origin)
     if through == fork.fork_after and (summary := history.summary_before(original, through + 1, path)):
         history.put_summary(tx, fork.id, summary)

@@ -51,12 +51,8 @@ _AND_TURN = ACCESS_QUERY.outerjoin(turns, (turns.c.chat_id == chats.c.id) & (tur
 _CONTENT_ONCE_ENDED = Fields(TurnRow, turns, content=turns.c.ended_at.is_not(None))
 _WITH_FACTS = _AND_TURN.add_columns(*TURN_FACTS.columns)
 _WITH_RESULT = _AND_TURN.add_columns(*_CONTENT_ONCE_ENDED.columns)
-_WITH_EVENTS = _WITH_FACTS.add_columns(chunks.c.position, chunks.c.event, chunks.c.tool).outerjoin(
-    chunks,
-    (chunks.c.chat_id == turns.c.chat_id)
-    & (chunks.c.number == turns.c.number)
-    & (chunks.c.position > bindparam("offset"))
-    & (chunks.c.position <= bindparam("through")),
+_WITH_EVENTS = _WITH_FACTS.add_columns(*stream.COLUMNS).outerjoin(
+    chunks, stream.CHUNKS_AFTER_OFFSET & (chunks.c.position <= bindparam("through"))
 )
 
 
@@ -212,15 +208,15 @@ def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
     context, rows = reader.require_turn(
         tx, _WITH_EVENTS, turn_id, offset=offset, through=offset + _EVENTS_WITH_THE_TURN
     )
-    turn, first = TURN_FACTS.of(rows[0]), [row for row in rows if row.position is not None]
+    turn = TURN_FACTS.of(rows[0])
     # A fork and an import hold the answer, not how it streamed.
     if turn.origin or turn.id == imported_turn_id(turn.chat_id, turn.number):
         ended = result(tx, reader, turn_id)
         found = retold(ended.parts, ended.answer)[offset:] if ended else []
-    elif any(row.position == offset + _EVENTS_WITH_THE_TURN for row in first):
+    elif any(row.position == offset + _EVENTS_WITH_THE_TURN for row in rows):
         found = stream.events(tx, turn.chat_id, turn.number, offset)
     else:
-        found = stream.opened_events(tx, turn.chat_id, turn.number, offset, first)
+        found = stream.events_in(tx, turn.chat_id, turn.number, offset, rows)
     if not context.retention.keeps_tools(turn.created_at):
         found = [replace(event, arguments="", result="") for event in found]
     end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))

@@ -131,12 +131,13 @@ def expire_log(tx: Tx, tenant_id: str, since: int) -> Deleted:
 
 def expire_tool_parts(tx: Tx, tenant_id: str, since: int) -> Deleted:
     """They are looked for apart from the log, which a turn that was forked or imported does not have."""
-    oldest, has_tools = lock_tenant(tx, tenant_id).oldest_log, turns.c.tool_parts.is_not(None)
+    oldest = lock_tenant(tx, tenant_id).oldest_log
+    has_tools = turns.c.tool_parts.is_not(None) | turns.c.stream_tools.is_not(None)
     rows = _too_old(tx, tenant_id, turns.c.created_at, since, oldest, turns.c.number, has_tools)
     for change in _locked_chats(tx, rows):
         numbers = [row.row_id for row in rows if row.chat_id == change.chat.id]
         these = turns.c.chat_id == change.chat.id, turns.c.number.in_(numbers)
-        tx.run(update(turns).where(*these).values(tool_parts=None, carried_parts=None))
+        tx.run(update(turns).where(*these).values(tool_parts=None, carried_parts=None, stream_tools=None))
     return _deleted(rows)
 
 

@@ -127,7 +127,8 @@ def _shown(content: ChatContent, table: Table, row: Row, caller: Caller) -> Any:
     """A row as its record shows it. Unless its table has a form here, that is every column, opened."""
     values = {column.name: getattr(row, column.name) for column in table.c}
     if table is tables.turns:
-        [turn] = lookup.results(content, [TurnRow(**values)], caller)
+        record = TurnRow(**{name: values[name] for name in TurnRow.__struct_fields__})
+        [turn] = lookup.results(content, [record], caller)
         if turn.answer is None:  # what a running or failed turn has streamed is held too
             with suppress(Corrupt):
                 turn = replace(turn, answer=text_of(stream.events(content.tx, row.chat_id, row.number)) or None)

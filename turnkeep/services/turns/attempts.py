@@ -199,18 +199,22 @@ def _load_own(tx: Tx, claimed: Claim) -> ChatChange:
 def _end_attempt(tx: Tx, claimed: Claim, progress: Progress, given: transitions.Input) -> Snapshot:
     change = _load_own(tx, claimed)
     change.apply(given)
-    if transitions.Delete("journal", claimed.turn.number) in change.writes:
-        progress = Progress(progress.events, {}, progress.calls)
     snapshot = change.commit()
     _write(tx, (claimed, progress))
-    if isinstance(given, transitions.End):
-        attached.attach_made(change.content, claimed.turn, given.ending)
     return snapshot
 
 
 @optimistic
-def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending) -> Snapshot:
-    return _end_attempt(tx, claimed, progress, transitions.End(ending))
+def finish(tx: Tx, claimed: Claim, progress: Progress, ending: Ending, streamed: Sequence[Event]) -> Snapshot:
+    """`streamed` has all of the turn's events, so those in `progress` are never written as chunks."""
+    change = _load_own(tx, claimed)
+    change.streamed[claimed.turn.id] = streamed
+    change.apply(transitions.End(ending))
+    steps = {} if transitions.Delete("journal", claimed.turn.number) in change.writes else progress.steps
+    snapshot = change.commit()
+    _write(tx, (claimed, Progress([], steps, progress.calls)))
+    attached.attach_made(change.content, claimed.turn, ending)
+    return snapshot
 
 
 @optimistic

@@ -75,10 +75,12 @@ def upgrade() -> None:
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
         for name in ("message_context", "carried_parts"):
             turns.add_column(sa.Column(name, sa.LargeBinary()), insert_before="error" if is_sqlite else None)
-        for name in ("parts", "tool_parts", "memory"):
+        for name in ("parts", "tool_parts", "memory", "stream", "stream_tools"):
             turns.add_column(sa.Column(name, sa.LargeBinary()))
     op.add_column("chunks", sa.Column("tool", sa.LargeBinary()))
-    tools = sa.text("tool_parts IS NOT NULL")
+    if not is_sqlite:  # a plan made while a vacuum had cut this table to nothing would scan it as it fills again
+        op.execute("ALTER TABLE chunks SET (vacuum_truncate = false)")
+    tools = sa.text("tool_parts IS NOT NULL OR stream_tools IS NOT NULL")
     op.create_index(
         "turns_with_tools", "turns", ["tenant_id", "created_at"], sqlite_where=tools, postgresql_where=tools
     )
