@@ -64,13 +64,19 @@ class Admin(Privacy):
         await self._store.write(members.put_team, self.actor, name)
 
     async def remove_person(self, name: str) -> None:
-        await self._backend.lists.discard(await self._store.write(members.remove, self.actor, "person", name))
+        await self._remove("person", name)
 
     async def remove_team(self, name: str) -> None:
-        await self._backend.lists.discard(await self._store.write(members.remove, self.actor, "team", name))
+        await self._remove("team", name)
 
     async def remove_service(self, name: str) -> None:
-        await self._store.write(members.remove, self.actor, "service", name)
+        await self._remove("service", name)
+
+    async def _remove(self, kind: members.Kind, name: str) -> None:
+        member_id = await self._store.write(members.remove, self.actor, kind, name)
+        await self._backend.ledger.copy_soon()
+        if kind != "service":
+            await self._backend.lists.discard(member_id)
 
     async def people(self, *, limit: int = 200, cursor: str | None = None) -> Page[Member]:
         return await self._store.read(members.page, self.actor, "person", limit, cursor)
@@ -107,6 +113,7 @@ class Admin(Privacy):
 
     async def revoke_token(self, token_id: str) -> None:
         await self._store.write(tokens.revoke, self.actor, token_id)
+        await self._backend.ledger.copy_soon()
 
     async def add_webhook(self, url: str) -> NewWebhook:
         """Have an address told when a turn ends, comes to wait or is refused. Its `secret` cannot be had again."""

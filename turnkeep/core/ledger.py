@@ -1,4 +1,4 @@
-"""The ledger: each erasure, hold and release, as facts. The database and Temporal both keep it.
+"""The ledger: each erasure, hold, release and removal, as facts. The database and Temporal both keep it.
 
 Entries are stored data: add fields only, with defaults.
 """
@@ -7,6 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+Kind = Literal["erasure", "hold", "release", "removal"]
+"""A removal is of a member or a token."""
+
 
 class Entry(Struct, frozen=True):
     id: str
@@ -14,7 +17,7 @@ class Entry(Struct, frozen=True):
     tenant_id: str
     at: int
     """Orders a tenant's entries."""
-    kind: Literal["erasure", "hold", "release"]
+    kind: Kind
     scope: str
     targets: tuple[str, ...]
     """IDs, never names. The scope says of what."""

@@ -5,7 +5,7 @@ The database holds a stamp of something that no backup can bring back with it:
 - On PostgreSQL, the server's start time, the database's OID and the transaction that wrote one row. Restoring files
   starts a server, and restoring a dump writes the row again.
 - On SQLite, a file beside the database and the time at which it last changed, which no copy keeps. It is written anew
-  with each erasure and hold, and every few seconds by a worker, so an earlier backup has another stamp.
+  with each entry of the ledger, and every few seconds by a worker, so an earlier backup has another stamp.
 
 A restart or a move is taken for a restore too. That costs a comparison with Temporal, and loses nothing.
 """

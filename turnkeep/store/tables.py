@@ -139,7 +139,7 @@ members = _table(
     _index("members_by_name", "tenant_id", "kind", "name", unique=True),
 )
 
-# Names that signing in must not make a person of again.
+# Names that signing in must not make a person of again. After a restore, an ID may stand for a name.
 removed_people = _table("removed_people", OUTLASTS_CHATS, _key("tenant_id"), _key("name"))
 
 memberships = _table(

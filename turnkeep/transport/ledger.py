@@ -50,7 +50,7 @@ class Ledger:
         except Unavailable as error:
             raise Unavailable(
                 "The database was restarted, moved or restored. Nothing is served until it has been checked for "
-                f"erasures and holds against Temporal. {error}"
+                f"erasures, holds and removals against Temporal. {error}"
             ) from None
         await self._store.write(restoring.accept)
 
@@ -60,12 +60,12 @@ class Ledger:
         await self.copy()
 
     async def copy_soon(self) -> None:
-        """An erasure or a hold stands though Temporal is down. A sweep then copies it."""
+        """An entry stands though Temporal is down. A sweep then copies it."""
         try:
             async with asyncio.timeout(_COPY_SECONDS):
                 await self.copy()
         except (Unavailable, Misconfigured, TimeoutError):
-            logger.warning("An erasure or a hold is not in Temporal yet, so restoring a backup now would undo it.")
+            logger.warning("An erasure, a hold or a removal is not in Temporal yet, so a restore now would undo it.")
 
     async def copy(self) -> None:
         while True:
@@ -128,7 +128,8 @@ class Ledger:
             for start in range(0, len(entries), 1000):
                 found = await self._store.read(ledger.missing_among, entries[start : start + 1000])
                 missing |= dict.fromkeys(found, (page, run_id))
-        for entry in sorted(missing, key=lambda entry: entry.at):
+        # Removals come last: erasing an owner needs their name, which only the member has.
+        for entry in sorted(missing, key=lambda entry: (entry.kind == "removal", entry.at)):
             tags = (
                 await self._signals(entry.targets[0], str) if (entry.kind, entry.scope) == ("hold", "subject") else []
             )
@@ -137,5 +138,5 @@ class Ledger:
         if missing:
             self._store.keyring.forget()
             logger.warning(
-                "The database was restored: %d erasures, holds and releases were applied again.", len(missing)
+                "The database was restored: %d erasures, holds, releases and removals were applied again.", len(missing)
             )

@@ -15,6 +15,7 @@ from tests.system import answer, eventually, running, said, unique
 from turnkeep import Chats, NotFound, OnHold, Unavailable
 from turnkeep.core.wire import Snapshot
 from turnkeep.local.processes import LOOPBACK, free_port
+from turnkeep.services.access import tokens
 from turnkeep.services.privacy import format_1
 from turnkeep.services.privacy import ledger as stored_ledger
 from turnkeep.store import stamps, tables
@@ -75,6 +76,41 @@ async def test_erasures_and_holds_are_applied_again_before_a_client_reads_and_wi
         assert await chats.backend.store.read(lambda tx: tx.scalars(keys)) == [None] * 3
 
 
+async def test_removed_members_and_revoked_tokens_stay_so(settings, back_up):
+    async with Chats.connect(settings) as chats:
+        await (acme := chats.tenant("acme")).configure()
+        await acme.put_person("kim", teams=["billing", "sales"])
+        await acme.put_service("app")
+        await acme.sign_in("barred")
+        revoked, kept, of_app = [
+            await acme.create_token(**who) for who in [{"person": "kim"}] * 2 + [{"service": "app"}]
+        ]
+        restore = back_up()
+        for newer in ("newer and barred", "newer"):
+            await acme.sign_in(newer)
+        await acme.remove_person("barred")
+        await acme.remove_person("newer and barred")
+        await acme.remove_team("billing")
+        await acme.remove_service("app")
+        await acme.revoke_token((await acme.create_token(person="kim")).id)
+        await acme.revoke_token(revoked.id)
+    restore()
+
+    async with Chats.connect(settings) as chats:
+        acme, store = chats.tenant("acme"), chats.backend.store
+        holders = [await store.read(tokens.holder, each.secret, "http") for each in (revoked, kept, of_app)]
+        assert [holder and holder.name for holder in holders] == [None, "kim", None]
+        for name in ("barred", "newer and barred"):
+            with pytest.raises(NotFound):
+                await acme.sign_in(name)
+        await acme.sign_in("newer")
+        assert [(each.name, each.teams) for each in (await acme.people()).rows] == [("kim", ["sales"]), ("newer", [])]
+        assert (await acme.services()).rows == []
+        again = sorted(each.event for each in (await acme.audit()).rows if each.via == "restore")
+        assert again == ["member.removed", "member.removed", "team.removed", "token.revoked"]
+        assert "barred" not in str(await store.read(lambda tx: tx.all(select(tables.ledger))))
+
+
 async def test_what_was_erased_and_held_before_there_was_a_ledger_outlasts_a_restore_too(
     settings, back_up, monkeypatch
 ):
@@ -89,6 +125,7 @@ async def test_what_was_erased_and_held_before_there_was_a_ledger_outlasts_a_res
             await (forked := await alone.fork("Own words")).result()
             await acme.hold(chat=freed.id)
             restore = back_up()
+            await acme.remove_person("olga")
             await acme.release(chat=freed.id)
             await acme.rotate_key(subject="kept")
             for target in ({"subject": "gone"}, {"chat": alone.id}, {"owner": "lee"}):
@@ -110,6 +147,7 @@ async def test_what_was_erased_and_held_before_there_was_a_ledger_outlasts_a_res
         assert [turn.message for turn in (await kim.chat(forked.chat_id).read()).turns] == ["Own words"]
         assert [len((await kim.chat(chat.id).read()).turns) for chat in (kept, freed)] == [1, 1]
         assert await held(acme) == {("subject", "kept")}
+        assert [each.name for each in (await acme.people()).rows] == ["ada", "kim", "lee"]
 
 
 @on_sqlite

@@ -12,11 +12,13 @@ from turnkeep.core.access import Role
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import LINK_PREFIX, Actor
+from turnkeep.core.ledger import Entry
 from turnkeep.core.records import AuditEvent, MemberRow, TenantRow
 from turnkeep.core.refusals import Invalid, NotFound, no_such_member
 from turnkeep.core.views import Member, Page
 from turnkeep.services.access import audit, tenants
 from turnkeep.services.access.context import OPERATOR, load_access
+from turnkeep.services.privacy import holds, ledger
 from turnkeep.store import paging, tables
 from turnkeep.store.rows import MEMBER
 from turnkeep.store.tables import chats, identities, members, memberships, removed_people, shares
@@ -59,7 +61,13 @@ def with_teams(tx: Tx, context: AccessContext, catalog: Catalog) -> AccessContex
 
 
 def was_removed(tx: Tx, tenant: TenantRow, name: str) -> bool:
-    return tx.one(select(removed_people).filter_by(tenant_id=tenant.id, name=name)) is not None
+    barred = removed_people.c.name.in_((name, _name_id(tx, tenant, name)))
+    return tx.one(select(removed_people).filter_by(tenant_id=tenant.id).where(barred).limit(1)) is not None
+
+
+def _name_id(tx: Tx, tenant: TenantRow, name: str) -> str:
+    """Stands for a person's name in the ledger, so that they stay barred in a backup that is older than they are."""
+    return str(uuid.UUID(bytes=tx.key(tenant.records_key_id).digest(f"removed\n{name}".encode())[:16]))
 
 
 @runs_on_loop
@@ -120,6 +128,24 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
     """Returns the ID that the member had. Their chats stay, open to those they were shared with."""
     context = load_access(tx, actor)
     member = to_administer(tx, context, kind, name)
+    holds.lock_tenant(tx, actor.tenant)
+    barred = [_name_id(tx, context.tenant, member.name)] if kind == "person" else []
+    ledger.record(tx, member.tenant_id, "removal", "member", [member.id, *barred])
+    _remove(tx, context, member)
+    return member.id
+
+
+def remove_again(tx: Tx, context: AccessContext, entry: Entry) -> None:
+    """In a restored database, which may lack the member."""
+    member_id, *barred = entry.targets
+    if member := MEMBER.maybe(tx.one(_WITH_ID, id=member_id)):
+        _remove(tx, context, member)
+    else:
+        tx.put(removed_people, [{"tenant_id": entry.tenant_id, "name": name_id} for name_id in barred])
+
+
+def _remove(tx: Tx, context: AccessContext, member: MemberRow) -> None:
+    kind = member.kind
     tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
     for column in (
         shares.c.grantee_id,
@@ -137,7 +163,6 @@ def remove(tx: Tx, actor: Actor, kind: Kind, name: str) -> str:
         tx.run(delete(shares).where(shares.c.chat_id.in_(owned), shares.c.grantee_id.startswith(LINK_PREFIX)))
     tx.run(update(tables.keys).where(tables.keys.c.id == member.id).values(wrapped=None, parent_id=None))
     audit.record(tx, context, "team.removed" if kind == "team" else "member.removed", kind=kind, name=member.name)
-    return member.id
 
 
 def is_removed(tx: Tx, member_id: str) -> bool:

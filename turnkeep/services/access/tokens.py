@@ -9,11 +9,13 @@ from typing import Any, Literal
 from sqlalchemy import bindparam, delete, or_, select
 
 from turnkeep.core import access, limits
+from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.refusals import Invalid, NotFound
 from turnkeep.core.views import NewToken, Page, Token, microseconds, moment
 from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import load_access
+from turnkeep.services.privacy import holds, ledger
 from turnkeep.store import paging, tables
 from turnkeep.store.tables import tenants, tokens
 from turnkeep.store.transaction import Row, Tx
@@ -62,11 +64,19 @@ def page(tx: Tx, actor: Actor, limit: int, cursor: str | None) -> Page[Token]:
 
 def revoke(tx: Tx, actor: Actor, token_id: str) -> None:
     token_id = limits.name("token ID", token_id).lower()
-    context = load_access(tx, actor).require(access.ADMINISTER)
+    context = holds.admin_with_tenant_lock(tx, actor)
+    if not drop(tx, context, token_id):
+        raise NotFound("This tenant has no token with that ID. List its tokens, and give an ID, not a secret.")
+    ledger.record(tx, context.tenant.id, "removal", "token", [token_id])
+
+
+def drop(tx: Tx, context: AccessContext, token_id: str) -> bool:
+    """Says whether the tenant had it."""
     row = tx.one(_LISTED.where(_members.c.tenant_id == context.tenant.id, tokens.c.id == token_id))
     if row is None or not tx.run(delete(tokens).where(tokens.c.id == token_id)):
-        raise NotFound("This tenant has no token with that ID. List its tokens, and give an ID, not a secret.")
+        return False
     audit.record(tx, context, "token.revoked", token=token_id, kind=row.kind, name=row.name)
+    return True
 
 
 def holder(tx: Tx, secret: str, via: str) -> Actor | None:

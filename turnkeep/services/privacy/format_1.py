@@ -1,4 +1,4 @@
-"""Ledger entries for what was erased, held and released under format 1, which kept no ledger.
+"""Ledger entries for what was erased, held, released and removed under format 1, which kept no ledger.
 
 It did not record what an erasure took either. So those entries have the scope `keys`, and name the keys that are gone.
 """
@@ -27,10 +27,11 @@ def _id_of(*facts: object) -> str:
 
 
 def fill_ledger(tx: Tx) -> None:
-    """Only in a database from format 1 can the ledger be empty after an erasure or a hold."""
+    """Only in a database from format 1 can the ledger be empty after an erasure, a hold or a removal."""
     if not tx.one(select(tables.ledger.c.id).limit(1)):
         _add_holds(tx)
         _add_erasures(tx)
+        _add_removals(tx)
 
 
 def _add_holds(tx: Tx) -> None:
@@ -54,6 +55,12 @@ def _add_erasures(tx: Tx) -> None:
         for number, start in enumerate(range(0, len(key_ids), _KEYS_AN_ENTRY)):
             targets = tuple(key_ids[start : start + _KEYS_AN_ENTRY])
             ledger.add(tx, Entry(_id_of(*targets), tenant_id, at + number, "erasure", SCOPE, targets))
+
+
+def _add_removals(tx: Tx) -> None:
+    """A person or a team leaves the destroyed key of their list. A service leaves no ID."""
+    for key in tx.all(select(keys).where(keys.c.kind == "list", keys.c.wrapped.is_(None))):
+        ledger.add(tx, Entry(_id_of("removal", key.id), key.tenant_id, key.created_at, "removal", "member", (key.id,)))
 
 
 def erase_again(tx: Tx, context: AccessContext, entry: Entry) -> None:

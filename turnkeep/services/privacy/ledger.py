@@ -3,12 +3,11 @@
 import uuid
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Literal
 
 from msgspec.structs import asdict
 from sqlalchemy import func, select, update
 
-from turnkeep.core.ledger import Entry
+from turnkeep.core.ledger import Entry, Kind
 from turnkeep.core.limits import KIB
 from turnkeep.store import stamps
 from turnkeep.store.tables import ledger, subjects
@@ -18,9 +17,7 @@ _BATCH_ENTRIES, _BATCH_BYTES = 100, 16 * KIB
 """Small enough to travel inline. A payload that was offloaded to the database would be lost with it."""
 
 
-def record(
-    tx: Tx, tenant_id: str, kind: Literal["erasure", "hold", "release"], scope: str, targets: Sequence[str]
-) -> Entry:
+def record(tx: Tx, tenant_id: str, kind: Kind, scope: str, targets: Sequence[str]) -> Entry:
     """The caller holds the tenant's lock."""
     last = tx.scalar(select(func.max(ledger.c.at)).where(ledger.c.tenant_id == tenant_id)) or 0
     entry = Entry(str(uuid.uuid4()), tenant_id, max(tx.now, last + 1), kind, scope, tuple(targets))
@@ -36,7 +33,7 @@ def add(tx: Tx, entry: Entry) -> bool:
 
 def is_outdated(tx: Tx, entry: Entry) -> bool:
     """Whether a later hold or release of the same target is here already."""
-    later = ledger.c.tenant_id == entry.tenant_id, ledger.c.at > entry.at, ledger.c.kind != "erasure"
+    later = ledger.c.tenant_id == entry.tenant_id, ledger.c.at > entry.at, ledger.c.kind.in_(("hold", "release"))
     return bool(tx.one(select(ledger.c.id).where(*later, ledger.c.targets == "\n".join(entry.targets)).limit(1)))
 
 

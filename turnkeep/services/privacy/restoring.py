@@ -6,10 +6,11 @@ from sqlalchemy import select
 
 from turnkeep.core.commands import Actor
 from turnkeep.core.ledger import Entry
+from turnkeep.services.access import members, tokens
 from turnkeep.services.access.context import load_access
 from turnkeep.services.privacy import erasure, format_1, holds, ledger, retention
-from turnkeep.store import paging, stamps
-from turnkeep.store.tables import keys, members, tenants
+from turnkeep.store import paging, stamps, tables
+from turnkeep.store.tables import keys, tenants
 from turnkeep.store.transaction import Row, Tx
 
 
@@ -25,6 +26,10 @@ def apply_again(tx: Tx, entry: Entry, subject_tag: bytes | None) -> None:
             format_1.erase_again(tx, context, entry)
         elif entry.kind == "erasure":
             erasure.erase_again(tx, context, entry)
+        elif entry.scope == "token":
+            tokens.drop(tx, context, entry.targets[0])
+        elif entry.scope == "member":
+            members.remove_again(tx, context, entry)
         elif not ledger.is_outdated(tx, entry):
             holds.apply_again(tx, context, entry, subject_tag)
 
@@ -36,7 +41,7 @@ def accept(tx: Tx) -> None:
 
 
 def lists(tx: Tx, after: str) -> Sequence[Row]:
-    return paging.batch_after(tx, select(members.c.id).where(members.c.kind != "service"), after)
+    return paging.batch_after(tx, select(tables.members.c.id).where(tables.members.c.kind != "service"), after)
 
 
 def unknown_among(tx: Tx, key_ids: Sequence[str]) -> set[str]:
