@@ -4,7 +4,7 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, guests, interfaces, race, search, wide
+from benchmarks import counts, files, flat, guests, interfaces, race, search, teams, wide
 
 PARTS = {
     "race": race,
@@ -15,6 +15,7 @@ PARTS = {
     "files": files,
     "guests": guests,
     "search": search,
+    "teams": teams,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -48,6 +48,8 @@ async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
         acme = system.chats.tenant(facts["tenant"])
         kim, olga = acme.as_person("kim"), acme.as_person("olga")
         assert [row.id for row in (await kim.list()).rows] == facts["listed"]
+        [shared] = (await acme.as_person("lee").list(shared=True)).rows
+        assert (await acme.as_person("lee").list(shared=True, agent=shared.agent)).rows == [shared]
         with pytest.raises(NotFound):
             await kim.chat(facts["erased"]).read()
 

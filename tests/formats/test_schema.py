@@ -7,7 +7,8 @@ from sqlalchemy import event
 
 from tests.formats.recorded import connected, restore
 from turnkeep import Chats
-from turnkeep.services.lists import outbox
+from turnkeep.core.listing import Query
+from turnkeep.services.lists import outbox, teams
 from turnkeep.services.privacy import erasure
 from turnkeep.store import tables
 from turnkeep.store.schema import VERSION_TABLE, migrate
@@ -63,7 +64,9 @@ async def test_sqlite_takes_the_partial_indexes_though_values_are_bound(settings
 
         await chats.sweep()
         await acme.as_operator().requests()
+        for agent in (None, "support"):
+            await store.read(lambda tx, agent=agent: teams.places(tx, "x", Query(1, agent=agent)))
         await store.read(lambda tx: (outbox.pending(tx, ""), erasure.chats_left(tx, "x", "")))
     used = set(re.findall(r"INDEX (\w+)", " ".join(plans)))
     wanted = "chats_running chats_reserved chats_renamed chats_by_erasure requests_open list_rows_pending"
-    assert {"chats_to_index", *wanted.split()} - used == set()
+    assert {"chats_to_index", "list_rows_by_activity", "list_rows_by_agent", *wanted.split()} - used == set()

@@ -161,7 +161,7 @@ class Session:
     async def search(self, query: str, *, limit: int = 20, cursor: str | None = None) -> Page[SearchRow]:
         """The chats on the person's list that have all these words in one turn, or in the title. Newest first."""
         wanted, limit = words.Query(query), limits.page_size(limit)
-        before: finding.Place | None = cursors.decode(cursor, tuple[cursors.Whole, cursors.Id])
+        before: tuple[int, str] | None = cursors.decode(cursor, tuple[cursors.Whole, cursors.Id])
         await self._store.write(finding.authorize, self.actor)
         return await self._store.read(finding.page, self.actor, wanted, limit, before)
 

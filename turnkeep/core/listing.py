@@ -108,7 +108,7 @@ def _descending(rows: list[Row], before: Place | None) -> Iterator[Place]:
     return (rows[at][:3] for at in range(end - 1, -1, -1))
 
 
-def merged(own: Iterable[Place], teams: Iterable[Iterable[Place]], limit: int) -> list[tuple[Place, bool]]:
-    """The first places of several lists' pages, each once, and whether a team's list holds it."""
-    places = dict.fromkeys(own, False) | {place: True for page in teams for place in page}
+def merged(own: Iterable[Place], of_teams: Iterable[Place], limit: int) -> list[tuple[Place, bool]]:
+    """The first places of both pages, each once, and whether a team holds it."""
+    places = dict.fromkeys(own, False) | dict.fromkeys(of_teams, True)
     return sorted(places.items(), reverse=True)[:limit]

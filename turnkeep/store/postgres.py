@@ -171,6 +171,7 @@ def _prepare(connection: Any, record: ConnectionPoolEntry) -> None:
     cursor.execute("SELECT pg_backend_pid()")
     if cursor.fetchone()[0] == driver.info.backend_pid:  # a pooler makes up the one that it gives on connecting
         cursor.execute(_LIMITS.format("SESSION"))
+        cursor.execute("SET jit = off")  # it would spend 200 ms on compiling a statement that takes 2
         record.info["begin"] = _BEGIN
     else:
         driver.prepare_threshold = None  # another client's statement of the same name would run in its place

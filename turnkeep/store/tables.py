@@ -443,6 +443,7 @@ shares = _table(
     _index("shares_by_grantee", "grantee_id", "created_at", "chat_id"),
 )
 
+_IS_ORDERED = "listed AND activity_at IS NOT NULL"
 list_rows = _table(
     "list_rows",
     OUTLASTS_CHATS,
@@ -454,6 +455,10 @@ list_rows = _table(
     _required("removed", bool),
     _required("read_count", int),
     _optional("pending", int),  # the outbox: the version of the chat that the list has yet to hear of
+    _optional("activity_at", int),  # the chat's, in any list but its owner's
+    _optional("agent"),  # likewise, with its case folded
+    _index("list_rows_by_activity", "list_id", "activity_at", "chat_id", where=_IS_ORDERED),
+    _index("list_rows_by_agent", "list_id", "agent", "activity_at", "chat_id", where=_IS_ORDERED),
     _index("list_rows_by_chat", "chat_id", "listed"),
     _index("list_rows_pending", "list_id", "chat_id", "pending", where="pending IS NOT NULL"),
     sqlite_with_rowid=False,

@@ -71,18 +71,23 @@ class ListFeed:
     async def _ask(self, list_id: str, query: Query) -> Found | None:
         return await with_retries(lambda: self._query(list_id, query), self._settings.timeout)
 
+    async def _publish_batch(self, by_list: dict[str, list[Change]]) -> None:
+        """A team has no workflow. Acknowledging its rows wakes those who watch it."""
+        teams = await self._store.read(outbox.teams_among, list(by_list)) if by_list else set()
+        for team_id in teams:
+            await self._store.write(outbox.acknowledge, team_id, by_list[team_id])
+        people = [each for each in by_list if each not in teams]
+        for start in range(0, len(people), _AT_ONCE):
+            await asyncio.gather(*(self._deliver(each, by_list[each]) for each in people[start : start + _AT_ONCE]))
+
     async def keep_publishing(self) -> None:
         """A worker's background job. Lists take turns, so that a busy one starves no other."""
         after = ""
         while True:
             try:
                 by_list = await self._store.read(outbox.pending, after)
-                lists = list(by_list)
-                for start in range(0, len(lists), _AT_ONCE):
-                    await asyncio.gather(
-                        *(self._deliver(each, by_list[each]) for each in lists[start : start + _AT_ONCE])
-                    )
-                after = max(lists) if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
+                await self._publish_batch(by_list)
+                after = max(by_list) if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
             except Exception as error:
                 logger.warning("List rows could not be published, and will be tried again: %s", type(error).__name__)
                 after = ""
@@ -110,7 +115,7 @@ class ListFeed:
                 return found.places
             lock = self._rebuilding.setdefault(list_id, asyncio.Lock())
             is_first = not lock.locked()
-            async with lock:  # a whole team may be asking: one rebuilds, and the rest wait
+            async with lock:  # of several calls, one rebuilds and the rest wait
                 # It asks again, since another's rebuild may have ended while the first answer was on its way.
                 if is_first and not await self._ask_whole(list_id, Query(1)):
                     await self.rebuild(list_id)
@@ -141,7 +146,7 @@ class ListFeed:
         return found
 
     async def discard(self, list_id: str) -> None:
-        """For a removed person or team. The list's key is destroyed already, so this only tidies up."""
+        """For a removed person, or a team from format 1. The list's key is destroyed, so this only tidies up."""
         with suppress(RPCError, RuntimeError, TimeoutError):
             async with asyncio.timeout(self._settings.timeout):
                 await self._temporal.get_workflow_handle(wire.list_workflow(list_id)).terminate()

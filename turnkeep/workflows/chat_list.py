@@ -1,4 +1,4 @@
-"""One workflow for each person's list, and each team's. It holds facts only, and serves pages by query."""
+"""One workflow for each person's list. It holds facts only, and serves pages by query."""
 
 from temporalio import workflow
 from temporalio.common import RawValue

@@ -26,13 +26,16 @@ class Seeded:
     title: str
 
 
-async def seed_chats(chats, tenant, owner, count, *, team=None, agent="support", at_a_time=1):
-    """Give a person chats of one turn each, `at_a_time` of them to a timestamp. Returns them in a list's order."""
+async def seed_chats(chats, tenant, owner, count, *, team=None, agent="support", at_a_time=1, apart=1000):
+    """Give a person chats of one turn each, `at_a_time` of them to a timestamp and those `apart` microseconds.
+
+    Returns them in a list's order.
+    """
     store, seeded = chats.backend.store, []
     now = await store.read(lambda tx: tx.now)
     for start in range(0, count, _BATCH):
         numbers = range(start, min(count, start + _BATCH))
-        batch = [Seeded(now - 1000 * (n // at_a_time), str(uuid.uuid4()), f"Chat {n} of {owner}") for n in numbers]
+        batch = [Seeded(now - apart * (n // at_a_time), str(uuid.uuid4()), f"Chat {n} of {owner}") for n in numbers]
         await store.write(_write_chats, tenant.actor, owner, team, agent, batch)
         seeded += batch
     return sorted(seeded, reverse=True)
@@ -135,7 +138,9 @@ def _write_chats(tx, actor, owner_name, team_name, agent, batch):
         tables.shares, [{"chat_id": c.id, "grantee_id": team, "created_at": tx.now} for c in batch for team in teams]
     )
     row = {"listed": True, "pinned": False, "archived": False, "removed": False, "read_count": 0, "pending": 2}
-    tx.put(tables.list_rows, [row | {"list_id": on, "chat_id": c.id} for c in batch for on in (owner.id, *teams)])
+    tx.put(tables.list_rows, [row | {"list_id": owner.id, "chat_id": c.id} for c in batch])
+    of_teams = [row | {"list_id": on, "chat_id": c.id, "activity_at": c.activity_at} for c in batch for on in teams]
+    tx.put(tables.list_rows, [each | {"agent": agent.casefold()} for each in of_teams])
 
 
 def _chat(key, owner, agent, seeded):

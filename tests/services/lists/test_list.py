@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -42,10 +43,34 @@ async def test_own_shared_and_team_chats_merge_into_one_order_with_pins_first(sy
     assert await listed(lee) == [chat.id for chat in sorted(red + blue, reverse=True)]
 
 
-async def test_a_chat_that_another_agent_takes_over_moves_to_that_agents_filter(kim):
+@on_both_databases
+async def test_the_chats_of_many_teams_come_once_each_in_order_also_where_the_teams_share_one(system, acme, kim, lee):
+    teams = [f"team-{number}" for number in range(7)]
+    await acme.put_person("kim", content=True, teams=teams)
+    seeded = []
+    for count, team in enumerate(teams):
+        seeded += await seed_chats(system.chats, acme, "lee", count, team=team, at_a_time=2, apart=100_000)
+    common = await said(lee, "Chat of all")
+    for team in teams:
+        await common.share(team=team)
+    order = [common.id, *(chat.id for chat in sorted(seeded, reverse=True))]
+
+    assert await listed(kim, limit=2) == await listed(kim, limit=5, agent="Support") == order
+    assert [row.chat_id for row in await every_row(partial(kim.search, "chat"), limit=2)] == order
+    by_share = await every_row(partial(kim.list, shared=True, agent="support"), limit=2)
+    assert [row.id for row in by_share] == [row.id for row in (await kim.list(shared=True, limit=50)).rows]
+    assert sorted(row.id for row in by_share) == sorted(order)
+    await answer(lee.chat(order[-1]).send("Back"))
+    assert await listed(kim, limit=50) == [order[-1], *order[:-1]]
+
+
+async def test_a_chat_that_another_agent_takes_over_moves_to_that_agents_filter(acme, kim, lee):
+    await acme.put_person("lee", content=True, teams=["desk"])
     chat = await said(kim)
+    await chat.share(team="desk")
     await answer(chat.send("Hi", agent="sales"))
-    assert (await listed(kim, agent="support"), await listed(kim, agent="sales")) == ([], [chat.id])
+    for person in (kim, lee):
+        assert (await listed(person, agent="support"), await listed(person, agent="sales")) == ([], [chat.id])
 
 
 async def test_a_row_has_its_fields_and_loses_its_text_with_the_permission(acme, kim, lee):

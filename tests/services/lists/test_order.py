@@ -1,5 +1,7 @@
 """Properties of a list's order, against a plain sort."""
 
+from itertools import chain
+
 import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,7 +63,7 @@ def test_a_list_is_the_same_after_continue_as_new(changes, query, split):
 def test_merging_each_lists_first_page_gives_the_first_page_of_them_all(lists, limit):
     own, *teams = (sorted(each, reverse=True)[:limit] for each in lists)
     first = sorted(set().union(*lists), reverse=True)[:limit]
-    assert merged(own, teams, limit) == [(place, any(place in team for team in lists[1:])) for place in first]
+    assert merged(own, chain(*teams), limit) == [(place, any(place in team for team in lists[1:])) for place in first]
 
 
 def test_a_list_is_whole_only_once_it_has_seen_both_ends_of_one_rebuild():

@@ -52,20 +52,15 @@ async def test_a_person_with_many_chats_pages_through_them_across_continue_as_ne
 
 
 @pytest.mark.parametrize(("database", "size"), sizes(12, 5000))
-async def test_everyone_in_a_large_team_pages_through_its_chats_across_continue_as_new(system, acme, kim, size):
+async def test_everyone_in_a_large_team_pages_through_its_chats(system, acme, kim, size):
     people = [acme.as_person(name) for name in await seed_team(system.chats, acme, "desk", size)]
     order = [chat.id for chat in await seed_chats(system.chats, acme, "kim", 30, team="desk", at_a_time=4)]
-    workflow, busy = await list_workflow(system, acme, "desk", "team"), kim.chat(order[0])
-    await people[0].list()
-    run = await run_of(workflow)
+    busy = kim.chat(order[0])
 
     for start in range(0, size, 25):
         lists = await asyncio.gather(*(listed(person, limit=20) for person in people[start : start + 25]))
         assert lists == [order] * len(lists)
         await answer(busy.send("More"))
-    while await run_of(workflow) == run:
-        await answer(busy.send("More"))
-        await people[0].list()
 
     await busy.unshare(team="desk")
     assert await listed(people[-1], limit=20) == order[1:]

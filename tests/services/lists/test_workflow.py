@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 
 from chaos.workflows import reset
 from tests.services.access.helpers import list_workflow, listed
-from tests.services.lists.seed import seed_chats, seed_team
+from tests.services.lists.seed import seed_chats
 from tests.system import System, answer, eventually, running, said
 from turnkeep import Chats, Unavailable
 from turnkeep.core import wire
@@ -61,11 +61,10 @@ async def test_a_terminated_list_is_rebuilt_with_its_marks(system, acme, kim):
     assert await listed(kim, archived=True) == [second]
 
 
-async def test_a_deleted_team_list_is_rebuilt_once_for_all_who_ask(system, acme):
-    names = await seed_team(system.chats, acme, "desk", 5)
-    [chat] = await seed_chats(system.chats, acme, "kim", 1, team="desk")
-    await asyncio.gather(*(listed(acme.as_person(name)) for name in names))
-    workflow = await list_workflow(system, acme, "desk", "team")
+async def test_a_deleted_list_is_rebuilt_once_for_all_who_ask(system, acme, kim):
+    [chat] = await seed_chats(system.chats, acme, "kim", 1)
+    await listed(kim)
+    workflow = await list_workflow(system, acme, "kim")
     await system.temporal.workflow_service.delete_workflow_execution(
         DeleteWorkflowExecutionRequest(
             namespace=system.temporal.namespace, workflow_execution=WorkflowExecution(workflow_id=workflow.id)
@@ -80,7 +79,7 @@ async def test_a_deleted_team_list_is_rebuilt_once_for_all_who_ask(system, acme)
             return True
 
     await eventually(is_closed)
-    assert await asyncio.gather(*(listed(acme.as_person(name)) for name in names)) == [[chat.id]] * 5
+    assert await asyncio.gather(*(listed(kim) for _ in range(5))) == [[chat.id]] * 5
     assert await signals_in_run(workflow) == 1
 
 

@@ -1,12 +1,12 @@
-"""The store's part in a list page: which lists are the caller's, and what each row may show now."""
+"""The store's part in a list page: what the caller's list has yet to hear, and what each row may show now."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import BindParameter, and_, bindparam, exists, func, or_, select
+from sqlalchemy import BindParameter, and_, bindparam, func, or_, select
 
 from turnkeep.core import access
-from turnkeep.core.access import Caller, Relation
+from turnkeep.core.access import Relation
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.listing import Change, Place
@@ -15,21 +15,19 @@ from turnkeep.core.views import ListRow, moment
 from turnkeep.services.access.context import is_held, load_access
 from turnkeep.services.chats.reading import state_for
 from turnkeep.services.lists import outbox
+from turnkeep.services.lists.teams import OF_PERSON, PERSON
 from turnkeep.store.content import text_or_none
 from turnkeep.store.rows import CHAT
-from turnkeep.store.tables import chats, list_rows, memberships, shares
+from turnkeep.store.tables import chats, list_rows, shares
 from turnkeep.store.transaction import Tx, runs_on_loop
 
-_PERSON: BindParameter[str] = bindparam("person")
-_ALL_TEAMS = select(memberships.c.team_id).where(memberships.c.person_id == _PERSON)
-_TEAMS = _ALL_TEAMS.where(exists().where(list_rows.c.list_id == memberships.c.team_id))
 _IDS: BindParameter[list[str]] = bindparam("ids", expanding=True)
 # Naming the IDs again keeps PostgreSQL from reading the whole of a list that it takes to be short.
-_OWN_ROW = and_(list_rows.c.list_id == _PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.chat_id.in_(_IDS))
+_OWN_ROW = and_(list_rows.c.list_id == PERSON, list_rows.c.chat_id == chats.c.id, list_rows.c.chat_id.in_(_IDS))
 _MARKS = list_rows.c.listed, list_rows.c.pinned, list_rows.c.archived, list_rows.c.removed, list_rows.c.read_count
 _SHARED_AT = (
     select(func.max(shares.c.created_at))
-    .where(shares.c.chat_id == chats.c.id, or_(shares.c.grantee_id == _PERSON, shares.c.grantee_id.in_(_ALL_TEAMS)))
+    .where(shares.c.chat_id == chats.c.id, or_(shares.c.grantee_id == PERSON, shares.c.grantee_id.in_(OF_PERSON)))
     .scalar_subquery()
 )
 _ROWS = (
@@ -39,9 +37,10 @@ _ROWS = (
 )
 
 
-class Lists(Struct, frozen=True):
-    pending: dict[str, list[Change]]
-    """The first unpublished rows of each list: the person's own first, then their teams'."""
+class OwnList(Struct, frozen=True):
+    id: str
+    pending: list[Change]
+    """The first of its unpublished rows."""
     own_only: bool
 
 
@@ -51,16 +50,10 @@ class Visible(Struct, frozen=True):
     on_own_list: bool
 
 
-def teams_of(tx: Tx, caller: Caller) -> list[str]:
-    """Those that have chats which the caller may see."""
-    return tx.scalars(_TEAMS, person=caller.id) if caller.content else []
-
-
 @runs_on_loop
-def of_caller(tx: Tx, actor: Actor) -> Lists:
+def of_caller(tx: Tx, actor: Actor) -> OwnList:
     caller = load_access(tx, actor).require(access.LIST).caller
-    teams = teams_of(tx, caller)
-    return Lists({list_id: outbox.pending_of(tx, list_id) for list_id in (caller.id, *teams)}, not caller.content)
+    return OwnList(caller.id, outbox.pending_of(tx, caller.id), not caller.content)
 
 
 @runs_on_loop

@@ -56,6 +56,8 @@ def restore_for(tx: Tx, grantee_id: str, chat: ChatRow) -> None:
 def put(tx: Tx, list_id: str, chat: ChatRow, kind: MarkKind | None) -> None:
     """Bring a list's row for a saved chat up to date with its share, and mark it."""
     changes = _CHANGES[kind] | {"listed": True, "pending": chat.version}
+    if list_id != chat.owner_id:
+        changes |= {"activity_at": chat.activity_at, "agent": chat.agent.casefold()}
     if kind == "read":
         changes["read_count"] = chat.activity_count
     tx.put(list_rows, [{"list_id": list_id, "chat_id": chat.id} | _UNMARKED | changes], replace=tuple(changes))

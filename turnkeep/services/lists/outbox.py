@@ -1,12 +1,12 @@
-"""List rows that their workflows have yet to hear of."""
+"""List rows that have yet to be published: a person's to their workflow, and a team's to its members' consoles."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Executable, bindparam, delete, exists, select, update
+from sqlalchemy import ColumnElement, Executable, bindparam, case, delete, exists, select, true, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.core.records import ChatRow
-from turnkeep.store.tables import chats, list_rows
+from turnkeep.store.tables import chats, list_rows, members
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
 from turnkeep.store.wakeups import list_topic
 
@@ -46,11 +46,23 @@ _MARKS_MATTER = (list_rows.c.removed | (list_rows.c.read_count > 0)) & exists().
 )
 _FORGET = delete(list_rows).where(*_HEARD, ~list_rows.c.listed, ~_MARKS_MATTER)
 _CLEAR = update(list_rows).where(*_HEARD).values(pending=None)
+_IS_OTHERS = list_rows.c.list_id != bindparam("owner")
+_ADD = (
+    update(list_rows)
+    .where(list_rows.c.chat_id == bindparam("chat"), list_rows.c.listed == true())
+    .values(
+        pending=bindparam("version"),
+        activity_at=case((_IS_OTHERS, bindparam("at", type_=chats.c.activity_at.type))),
+        agent=case((_IS_OTHERS, bindparam("folded_agent", type_=chats.c.agent.type))),
+    )
+)
+_TEAMS = select(members.c.id).where(members.c.id.in_(bindparam("ids", expanding=True)), members.c.kind == "team")
 
 
 def add(tx: Tx, chat: ChatRow) -> None:
     """Have every list that shows this chat hear of its present version."""
-    tx.update(list_rows, {"pending": chat.version}, chat_id=chat.id, listed=True)
+    place = {"at": chat.activity_at, "folded_agent": chat.agent.casefold()}
+    tx.defer(_ADD, chat=chat.id, owner=chat.owner_id, version=chat.version, **place)
 
 
 def _change(row: Row) -> Change:
@@ -71,6 +83,11 @@ def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
 @runs_on_loop
 def pending_of(tx: Tx, list_id: str) -> list[Change]:
     return [_change(row) for row in tx.all(_PENDING_OF, list=list_id)]
+
+
+@runs_on_loop
+def teams_among(tx: Tx, list_ids: Sequence[str]) -> set[str]:
+    return set(tx.scalars(_TEAMS, ids=list_ids))
 
 
 def all_of(tx: Tx, list_id: str, after_chat: str) -> list[Change]:

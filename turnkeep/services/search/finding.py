@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from sqlalchemy import BindParameter, ColumnElement, Integer, Subquery, bindparam, or_, select, tuple_, union_all
+from sqlalchemy import ColumnElement, bindparam, select, tuple_, union
 
 from turnkeep.codecs.envelope import Key
 from turnkeep.core import access, cursors
@@ -18,50 +19,46 @@ from turnkeep.core.search.words import Query
 from turnkeep.core.views import Page, SearchRow
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import is_held, load_access
-from turnkeep.services.lists import listed
+from turnkeep.services.lists import listed, teams
 from turnkeep.services.search import index
 from turnkeep.services.turns import paths
-from turnkeep.store import content
-from turnkeep.store.tables import chats, keys, memberships, search_filters, shares, turns
+from turnkeep.store import content, merging, paging
+from turnkeep.store.merging import Place
+from turnkeep.store.tables import chats, keys, search_filters, shares, turns
 from turnkeep.store.transaction import Row, Tx, optimistic
 
 logger = logging.getLogger("turnkeep")
 
-Place = tuple[int, str]
-"""A chat's last activity, and its ID."""
-
-_NEWEST: Place = 2**62, ""
 _MOST_CHATS = 1000
 """For one statement."""
 
 _TITLE, _TERMS = chats.c.title, search_filters.c.terms
-_PERSON: BindParameter[str] = bindparam("person")
-_HOW_MANY = bindparam("chats", type_=Integer)
-_TEAMS = select(memberships.c.team_id).where(memberships.c.person_id == _PERSON)
-_SHARED = select(shares.c.chat_id).where(or_(shares.c.grantee_id == _PERSON, shares.c.grantee_id.in_(_TEAMS)))
+_SHARED = select(shares.c.chat_id).where(shares.c.grantee_id == teams.PERSON)
 
 
-def _newest(*which: ColumnElement[bool]) -> Subquery:
-    before = tuple_(bindparam("at", type_=chats.c.activity_at.type), bindparam("id", type_=chats.c.id.type))
+def _newest(which: ColumnElement[bool]) -> paging.Query:
+    place = chats.c.activity_at, chats.c.id
     return (
-        select(chats.c.id, chats.c.activity_at, chats.c.turns, chats.c.title)
-        .where(*which, chats.c.status == "live", chats.c.trigger.is_(None))
-        .where(tuple_(chats.c.activity_at, chats.c.id) < before)
-        .order_by(chats.c.activity_at.desc(), chats.c.id.desc())
-        .limit(_HOW_MANY)
-        .subquery()
+        select(chats.c.activity_at.label("at"), chats.c.id)
+        .where(which, chats.c.status == "live", chats.c.trigger.is_(None), tuple_(*place) < merging.BEFORE)
+        .order_by(*(column.desc() for column in place))
+        .limit(merging.COUNT)
     )
 
 
-_both = union_all(
-    select(_newest(chats.c.owner_id == _PERSON)), select(_newest(chats.c.id.in_(_SHARED), chats.c.owner_id != _PERSON))
-).subquery()
-_next = select(_both).order_by(_both.c.activity_at.desc(), _both.c.id.desc()).limit(_HOW_MANY).subquery()
-_WITH_FILTERS = select(
-    _next, keys.c.parent_id, keys.c.wrapped, search_filters.c.follows, search_filters.c.through, search_filters.c.terms
-).select_from(
-    _next.join(keys, keys.c.id == _next.c.id).outerjoin(search_filters, search_filters.c.chat_id == _next.c.id)
-)
+@cache
+def _with_filters(dialect: str) -> paging.Query:
+    sources = _newest(chats.c.owner_id == teams.PERSON), _newest(chats.c.id.in_(_SHARED)), teams.newest_chats(dialect)
+    places = union(*(select(each.subquery()) for each in sources)).subquery()
+    first = select(places).order_by(places.c.at.desc(), places.c.id.desc()).limit(merging.COUNT).subquery()
+    return (
+        select(first.c.id, first.c.at, chats.c.turns, _TITLE, keys.c.parent_id, keys.c.wrapped)
+        .add_columns(search_filters.c.follows, search_filters.c.through, _TERMS)
+        .select_from(first.join(chats, chats.c.id == first.c.id).join(keys, keys.c.id == first.c.id))
+        .outerjoin(search_filters, search_filters.c.chat_id == first.c.id)
+    )
+
+
 _IS_HELD = select(is_held()).where(chats.c.id == bindparam("chat")).scalar_subquery()
 _TURNS = (
     select(turns.c.id, turns.c.number, turns.c.message, turns.c.answer)
@@ -71,7 +68,7 @@ _TURNS = (
 
 
 class _Stored(NamedTuple):
-    """A row of `_WITH_FILTERS`. Its fields are read several times as fast as a result row's."""
+    """A row of `_with_filters`. Its fields are read several times as fast as a result row's."""
 
     id: str
     activity_at: int
@@ -98,7 +95,7 @@ def authorize(tx: Tx, actor: Actor) -> None:
 
 def page(tx: Tx, actor: Actor, query: Query, limit: int, before: Place | None) -> Page[SearchRow]:
     context = load_access(tx, actor).require(access.SEARCH)
-    matches = _Search(tx, context, query).matches(before or _NEWEST, 2 * limit)
+    matches = _Search(tx, context, query).matches(before or merging.START, 2 * limit)
     found: list[tuple[Place, SearchRow]] = []
     # One row more than a page tells whether another page follows.
     while some := list(islice(matches, limit + 1 - len(found))):
@@ -132,9 +129,9 @@ class _Search:
 
     def matches(self, before: Place, count: int) -> Iterator[_Match]:
         """It begins with few chats, which are enough for a common word."""
+        query = _with_filters(self._tx.dialect)
         while True:
-            at, chat_id = before
-            found = self._tx.all(_WITH_FILTERS, person=self._context.caller.id, at=at, id=chat_id, chats=count)
+            found = self._tx.all(query, person=self._context.caller.id, **merging.values(before, count))
             rows = list(map(_Stored._make, found))
             parents = self._tx.keys({row.parent_id for row in rows if row.parent_id})
             place_of = attrgetter("activity_at", "id")

@@ -103,6 +103,21 @@ def upgrade() -> None:
     _add_search()
     _add_guests(is_sqlite)
     _add_notices()
+    _order_list_rows()
+
+
+def _order_list_rows() -> None:
+    op.add_column("list_rows", sa.Column("activity_at", sa.BigInteger()))
+    op.add_column("list_rows", sa.Column("agent", TEXT))
+    fill = sa.text(
+        "UPDATE list_rows SET activity_at = chats.activity_at, agent = :folded FROM chats "
+        "WHERE chats.id = chat_id AND chats.owner_id != list_id AND chats.agent = :agent"
+    )
+    for agent in op.get_bind().scalars(sa.text("SELECT DISTINCT agent FROM chats")).all():
+        op.execute(fill.bindparams(agent=agent, folded=agent.casefold()))
+    some = sa.text("listed AND activity_at IS NOT NULL")
+    for name, first in (("list_rows_by_activity", ["list_id"]), ("list_rows_by_agent", ["list_id", "agent"])):
+        op.create_index(name, "list_rows", [*first, "activity_at", "chat_id"], sqlite_where=some, postgresql_where=some)
 
 
 def _add_guests(is_sqlite: bool) -> None:
