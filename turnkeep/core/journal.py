@@ -1,5 +1,6 @@
 """What a running turn writes down: finished steps, log entries and what it waits for."""
 
+import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Literal
@@ -18,6 +19,9 @@ Decider = Literal["operators", "sender"]
 
 MEMORY_STEP = "memory-"
 """Begins the key of a journal step that holds the memory as finished tools had left it. A count follows."""
+
+_CALL_KEY = re.compile(r"/call-|/workflow-|(^|:)tool:")
+"""A tool's or a workflow's steps. The last is how format 1 named a tool's."""
 
 DepsPath = tuple[str | int, ...]
 """Leads to a value in an agent's dependencies: the run that they were given to, then a field or key at each level."""
@@ -58,6 +62,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
     failed: bool = False
     """For a `result`: the tool raised an error."""
     changes: DepsChanges | None = None
+
+
+def has_calls(keys: Iterable[str]) -> bool:
+    """Whether a journal with these keys records something that must not be done twice."""
+    return any(map(_CALL_KEY.search, keys))
 
 
 def spent_on(steps: Iterable[Step]) -> Usage:

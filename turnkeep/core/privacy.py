@@ -84,6 +84,8 @@ class Swept(Struct):
     """Files that no message took within a day."""
     tool_files: int = 0
     """Files of tools' results, which go with the tool log."""
+    journals: int = 0
+    """Failed and retried turns whose finished steps went with the tool log."""
     revived: int = 0
     lists: int = 0
     erasures: int = 0

@@ -188,6 +188,7 @@ class TurnRow(Struct):
     error_code: ErrorCode | None = None
     retry_of: str | None = None
     retry_chat_id: str | None = None
+    lost_calls: bool | None = None
     output_type: str | None = None
     traceparent: str | None = None
     shown_tools: str | None = None

@@ -129,6 +129,11 @@ from turnkeep.core.versions import PathChange
 
 EXPIRED = Failure("expired", "The message expired before it could be answered.")
 WAIT_RAN_OUT = Failure("wait_limit", "Nobody gave the turn what it waited for within its wait limit.")
+LOST_CALLS = Failure(
+    "expired",
+    "The failed turn's tool calls are past the tool log's retention, so a retry could not tell which had run. "
+    "Regenerate it or send a new message, either of which may run them again.",
+)
 NOBODY_DECIDED = "Nobody decided it in time, so the tool was not run."
 
 _Loaded = TypeVar("_Loaded")
@@ -366,6 +371,8 @@ class _Machine:
             return turn_id
         if failed.set_aside:  # its finished steps answered another conversation
             raise Invalid("That turn is in a version that was set aside. Switch to it first, or regenerate it.")
+        if found.lost_calls:
+            raise Invalid(LOST_CALLS.sentence)
         refuse(
             self._pin_refusal(again), *admission.objections(again, self._thread(failed.agent), catalog, context.caller)
         )

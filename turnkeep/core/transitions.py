@@ -59,6 +59,8 @@ class Lookups(Struct, kw_only=True):
     request: RequestRow | None = None
     sender_removed: bool = False
     """Whoever sent the current turn is no longer a member."""
+    lost_calls: bool = False
+    """For a retry: the tool calls that it would go on from are past the tool log's retention."""
     grantee: MemberRow | None = None
     over_limit: RateLimited | None = None
     """Set if a new turn would pass one of the tenant's limits."""

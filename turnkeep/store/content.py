@@ -41,7 +41,8 @@ def kept(table: Table, *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]
         return query.where(table.c[declared.age] >= oldest)
     if declared.lasts == "turn":
         its_turn = turns.c.chat_id == table.c.chat_id, turns.c.number == table.c.number
-        return query.where(exists().where(*its_turn, turns.c.created_at >= oldest))
+        with_log = [turns.c.created_at >= bindparam("oldest_log")] if declared.has_tools else []
+        return query.where(exists().where(*its_turn, turns.c.created_at >= oldest, *with_log))
     return query
 
 

@@ -52,6 +52,8 @@ class OfChat(Struct, frozen=True):
     """Whether a fork copies a turn's rows. `for_retry`: only if the turn failed or is a retry."""
     chat: str = "chat_id"
     """The column with the chat's ID."""
+    has_tools: bool = False
+    """A turn's rows hold tool calls, so they are read no longer than the tool log is."""
 
 
 OF_CHATS: dict[Table, OfChat] = {}
@@ -240,6 +242,9 @@ chats = _table(
     _index("chats_running_by_tenant", "tenant_id", where="state = 'running'"),
 )
 
+KEEPS_JOURNAL = "lost_calls IS NULL AND ended_at IS NOT NULL AND (error_code IS NOT NULL OR retry_of IS NOT NULL)"
+"""The ended turns that keep a journal, for a retry. A query must say it in these words to use their index."""
+
 turns = _table(
     "turns",
     OfChat("turn", "turn", age="created_at", forked="always"),
@@ -271,6 +276,7 @@ turns = _table(
     _optional("delayed_by"),
     _optional("retry_of"),  # for a retry: the first turn of its chain,
     _optional("retry_chat_id"),  # and the chat in which that was said
+    _optional("lost_calls", bool),  # set once its journal has gone with the tool log: whether that had tool calls
     _optional("output_type"),
     _optional("traceparent"),
     _optional("shown_tools"),  # its agent's `show_tools` when it was sent, one to a line
@@ -290,6 +296,7 @@ turns = _table(
     _sealed("stream", "turn/{number}/stream"),  # once it has ended: see core/folding.py
     _sealed("stream_tools", "turn/{number}/stream/tools"),
     _index("turns_with_tools", "tenant_id", "created_at", where="tool_parts IS NOT NULL OR stream_tools IS NOT NULL"),
+    _index("turns_with_journal", "tenant_id", "created_at", where=KEEPS_JOURNAL),
     _index("turns_by_id", "chat_id", "id"),
     _index("turns_by_path", "chat_id", "set_aside", "number"),
     _index("turns_by_version", "chat_id", "version_of", where="version_of IS NOT NULL"),
@@ -342,7 +349,7 @@ chunks = _table(
 
 journal = _table(
     "journal",
-    OfChat("turn", "step", forked="for_retry"),
+    OfChat("turn", "step", forked="for_retry", has_tools=True),
     _key("chat_id"),
     _key("number", int),
     _key("key"),

@@ -32,6 +32,7 @@ _PERIODS = {
     "log_entries": retention.expire_log,
     "tool_files": retention.expire_tool_files,
     "tool_parts": retention.expire_tool_parts,
+    "journals": retention.expire_journals,
 }
 
 

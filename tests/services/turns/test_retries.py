@@ -11,7 +11,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from tests.scripted import prompts_in
 from tests.services.privacy.looking import rows
 from tests.system import Clock, answer, running, said, unique
-from turnkeep import NoContentPermission, hand_over, wait_for_event
+from turnkeep import Invalid, NoContentPermission, hand_over, wait_for_event
 from turnkeep.worker import App
 
 
@@ -168,6 +168,42 @@ async def test_a_kept_journal_is_exported_and_expires_with_its_turn(system, orde
     assert await steps() == "[]"
     await system.chats.sweep()
     assert await rows(system, "journal", chat_id=chat.id) == []
+
+
+async def test_a_kept_journal_goes_with_the_tool_log_and_no_retry_then_repeats_its_calls(system, shop, order):
+    acme = await system.tenant(log_retention=timedelta(days=1))
+    kim = acme.as_person("kim")
+    chat = await said(kim, f"charge {order}", "shop", data_subject="c-7", turn_id="first")
+    await (await chat.retry()).result()
+    await (early := await chat.fork("Hello")).result()
+    toolless = await said(kim, order, "router")
+    system.settings.clock.advance(timedelta(days=2))
+    await (late := await chat.fork("Hello")).result()
+    assert await rows(system, "journal", chat_id=late.chat_id) == []
+    assert "receipt for" not in str([each async for each in acme.export_subject("c-7", reason="Asked")])
+
+    shop.mended.add(order)
+    for _ in ("before the sweep", "after it"):
+        for place in (chat.id, early.chat_id, late.chat_id):
+            with pytest.raises(Invalid, match="tool log"):
+                await kim.chat(place).retry("first")
+        await system.chats.sweep()
+    for place in (chat.id, early.chat_id, toolless.id):
+        assert await rows(system, "journal", chat_id=place) == []
+    assert await answer(toolless.retry()) == "One moment."
+    assert shop.ran.count(order) == 1
+
+
+async def test_a_queued_retry_fails_if_the_calls_that_it_goes_on_from_expire(system, shop, order):
+    acme = await system.tenant(log_retention=timedelta(days=1))
+    chat = await said(acme.as_person("kim"), f"charge {order}", "shop", turn_id="first")
+    await (waiting := await chat.send("refund another")).settled()
+    retry = await chat.retry("first", if_busy="queue")
+    system.settings.clock.advance(timedelta(days=2))
+    await system.chats.sweep()
+    assert await rows(system, "journal", chat_id=chat.id, number=2)  # a turn that waits needs its own
+    await waiting.stop()
+    assert ((await retry.result()).error_code, shop.ran.count(order)) == ("expired", 1)
 
 
 async def test_a_router_that_fails_hands_over_to_nobody_and_its_retry_does(shop, kim, order):

@@ -22,7 +22,7 @@ from turnkeep.services.files import attached
 from turnkeep.services.lists import marks
 from turnkeep.services.outward import dispatches
 from turnkeep.services.privacy import subjects
-from turnkeep.services.turns import lookup, paths, requests
+from turnkeep.services.turns import lookup, paths, requests, retries
 from turnkeep.store import payloads, tables
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
 from turnkeep.store.wakeups import outcome_topic
@@ -142,7 +142,8 @@ def _look_up(tx: Tx, change: ChatChange, command: AnyCommand, context: AccessCon
             if chat.forked_from and chat.status == "reserved":
                 found.fork_source = load_access(tx, command.actor, chat.forked_from)
         case commands.Retry():
-            found.turn = lookup.find(change.content, command.turn, with_content=True)
+            found.turn = failed = lookup.find(change.content, command.turn, with_content=True)
+            found.lost_calls = failed is not None and retries.has_lost_calls(change.content, failed)
         case commands.Regenerate() | commands.Edit():
             found.turn = turn = lookup.find(change.content, command.turn, with_content=True)
             text = command.text if isinstance(command, commands.Edit) else turn and turn.message

@@ -12,7 +12,7 @@ from turnkeep.core.stream import ENDED
 from turnkeep.core.versions import Path
 from turnkeep.services.access.context import load_chat
 from turnkeep.services.chats import changing
-from turnkeep.services.turns import history, paths
+from turnkeep.services.turns import history, paths, retries
 from turnkeep.store.content import ChatContent, insert_copy, kept, sealed_columns
 from turnkeep.store.tables import OF_CHATS, STREAM_COLUMNS, turns
 from turnkeep.store.transaction import Row, Tx
@@ -57,15 +57,26 @@ def copy_batch(tx: Tx, fork_id: str) -> bool:
     batch, through = _next_batch(original, fork, path)
     for table in _FORKED:
         is_always = OF_CHATS[table].forked == "always"
-        numbers = [turn.number for turn in batch if is_always or turn.state == "failed" or turn.retry_of]
+        numbers = [turn.number for turn in batch if is_always or _serves_a_retry(turn)]
         for row in original.all(kept(table).where(table.c.number.in_(numbers))) if numbers else ():
-            origin = {"origin": row.origin or row.chat_id, "set_aside": 0, **_NOT_COPIED} if table is turns else {}
-            insert_copy(tx, table, row._asdict(), chat_id=fork.id, **origin)
+            changes = _changes_to_turn(original, row) if table is turns else {}
+            insert_copy(tx, table, row._asdict(), chat_id=fork.id, **changes)
     if through == fork.fork_after and (summary := history.summary_before(original, through + 1, path)):
         history.put_summary(tx, fork.id, summary)
     failed = fork.failed + sum(turn.state == "failed" for turn in batch)
     changing.save(tx, fork, replace(fork, turns=through, failed=failed))
     return through < fork.fork_after
+
+
+def _serves_a_retry(turn: Row) -> bool:
+    return bool(turn.state == "failed" or turn.retry_of)
+
+
+def _changes_to_turn(original: ChatContent, turn: Row) -> dict[str, Any]:
+    changes = {"origin": turn.origin or turn.chat_id, "set_aside": 0, **_NOT_COPIED}
+    if _serves_a_retry(turn) and not original.retention.keeps_tools(turn.created_at):  # its journal is not copied
+        changes["lost_calls"] = turn.lost_calls or retries.has_calls(original.tx, turn.chat_id, turn.number)
+    return changes
 
 
 def _next_batch(original: ChatContent, fork: ChatRow, path: Path) -> tuple[list[Row], int]:

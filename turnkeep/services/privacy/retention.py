@@ -9,13 +9,14 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Column, bindparam, delete, select, tuple_, update
+from sqlalchemy import Column, bindparam, delete, select, text, tuple_, update
 
 from turnkeep.core.retention import Retention
 from turnkeep.services.access.context import is_held
 from turnkeep.services.chats import changing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.privacy import purging
+from turnkeep.services.turns import retries
 from turnkeep.store import content, tables
 from turnkeep.store.rows import TENANT
 from turnkeep.store.tables import chats, chunks, follow_ups, holds, log, tenants, turns
@@ -138,6 +139,19 @@ def expire_tool_parts(tx: Tx, tenant_id: str, since: int) -> Deleted:
         numbers = [row.row_id for row in rows if row.chat_id == change.chat.id]
         these = turns.c.chat_id == change.chat.id, turns.c.number.in_(numbers)
         tx.run(update(turns).where(*these).values(tool_parts=None, carried_parts=None, stream_tools=None))
+    return _deleted(rows)
+
+
+def expire_journals(tx: Tx, tenant_id: str, since: int) -> Deleted:
+    """Those that ended turns keep for a retry. A turn that runs or waits cannot do without its own."""
+    oldest = lock_tenant(tx, tenant_id).oldest_log
+    rows = _too_old(tx, tenant_id, turns.c.created_at, since, oldest, turns.c.number, text(tables.KEEPS_JOURNAL))
+    for change in _locked_chats(tx, rows):
+        # Read again under the lock: a sweep that dropped a journal meanwhile has left nothing to tell its calls by.
+        these = turns.c.chat_id == change.chat.id, turns.c.number.in_([row.row_id for row in rows])
+        left = select(turns.c.number).where(*these, turns.c.created_at < oldest, text(tables.KEEPS_JOURNAL))
+        for number in tx.scalars(left):
+            retries.drop_journal(tx, change.chat.id, number)
     return _deleted(rows)
 
 

@@ -110,6 +110,8 @@ def claim(tx: Tx, chat_id: str, work: Work, history_of: Callable[[str], History 
         sender_removed=work.round > 0 and members.is_removed(tx, turn.sender_id),
         max_attempts=MAX_ATTEMPTS,
     )
+    if turn.retry_of and not failure and retries.has_lost_calls(change.content, turn):
+        failure = state_machine.LOST_CALLS  # they have expired since it was admitted
     if wanted and not failure:
         try:
             return _begin_attempt(tx, change, turn, wanted)
@@ -145,7 +147,7 @@ def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -
     )
     # These reads come after the new epoch is written, so that no earlier attempt can add to what they find.
     if turn.retry_of and claimed.is_first_attempt:
-        retries.inherit(tx, turn)
+        retries.inherit(change.content, turn)
     if turn.retry_of or turn.delayed_by or not claimed.is_first_attempt:
         claimed.events = stream.events(tx, turn.chat_id, turn.number)
         claimed.steps = stream.steps(tx, turn.chat_id, turn.number)

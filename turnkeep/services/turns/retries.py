@@ -2,18 +2,17 @@
 
 from contextlib import suppress
 
-from sqlalchemy import exists, select
+from sqlalchemy import ColumnElement, exists, select
 
-from turnkeep.core import decisions
-from turnkeep.core.journal import for_retry
+from turnkeep.core import decisions, journal
 from turnkeep.core.records import TurnRow
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import finished_calls
 from turnkeep.services.turns import requests, stream
 from turnkeep.store import tables
-from turnkeep.store.content import insert_copy
+from turnkeep.store.content import ChatContent, insert_copy
 from turnkeep.store.tables import turns
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Row, Tx
 
 _HAS_STEPS, _HAS_REQUESTS = (
     exists().where(table.c.chat_id == turns.c.chat_id, table.c.number == turns.c.number)
@@ -21,17 +20,42 @@ _HAS_STEPS, _HAS_REQUESTS = (
 )
 
 
-def inherit(tx: Tx, retry: TurnRow) -> None:
-    """Copy from the latest earlier turn of the retry's chain that got anywhere."""
-    earlier = select(turns.c.number, turns.c.sender_id).where(
-        turns.c.chat_id == retry.chat_id, turns.c.number < retry.number, _HAS_STEPS | _HAS_REQUESTS
+def _furthest(tx: Tx, turn: TurnRow, *where: ColumnElement[bool]) -> Row | None:
+    """The latest turn of this one's chain that got anywhere."""
+    facts = turns.c.number, turns.c.sender_id, turns.c.created_at, turns.c.ended_at, turns.c.lost_calls
+    some = select(*facts).where(
+        turns.c.chat_id == turn.chat_id, _HAS_STEPS | _HAS_REQUESTS | turns.c.lost_calls, *where
     )
+    first = turn.retry_of or turn.id
     # Two statements, because each has an index and their OR has none.
-    chain = [row for link in (turns.c.id, turns.c.retry_of) for row in tx.all(earlier.where(link == retry.retry_of))]
-    if not chain:
+    chain = [row for link in (turns.c.id, turns.c.retry_of) for row in tx.all(some.where(link == first))]
+    return max(chain, key=lambda each: each.number, default=None)
+
+
+def has_calls(tx: Tx, chat_id: str, number: int) -> bool:
+    """It opens no step, since the sweep must get past a chat whose key is damaged."""
+    return journal.has_calls(tx.scalars(select(tables.journal.c.key).filter_by(chat_id=chat_id, number=number)))
+
+
+def has_lost_calls(chat: ChatContent, turn: TurnRow) -> bool:
+    """Whether going on from this turn's chain needs tool calls that are past the tool log's retention."""
+    last = _furthest(chat.tx, turn)
+    if last is None or last.ended_at is None:  # a retry that has begun has a copy of its own
+        return False
+    is_too_old = not chat.retention.keeps_tools(last.created_at)
+    return bool(last.lost_calls or (is_too_old and has_calls(chat.tx, chat.chat_id, last.number)))
+
+
+def drop_journal(tx: Tx, chat_id: str, number: int) -> None:
+    tx.update(turns, {"lost_calls": has_calls(tx, chat_id, number)}, chat_id=chat_id, number=number)
+    tx.delete(tables.journal, chat_id=chat_id, number=number)
+
+
+def inherit(chat: ChatContent, retry: TurnRow) -> None:
+    tx, last = chat.tx, _furthest(chat.tx, retry, turns.c.number < retry.number)
+    if last is None or not chat.retention.keeps_tools(last.created_at):
         return
-    last = max(chain, key=lambda turn: turn.number)
-    steps = for_retry(stream.steps(tx, retry.chat_id, last.number))
+    steps = journal.for_retry(stream.steps(tx, retry.chat_id, last.number))
     decided = [
         request.id
         for request in requests.of_turn(tx, retry.chat_id, last.number)

@@ -65,6 +65,7 @@ def upgrade() -> None:
     with op.batch_alter_table("turns", recreate="always" if is_sqlite else "never") as turns:
         for name in ("agent_usage", "finish", "error_code", "delayed_by", "retry_of", "retry_chat_id"):
             turns.add_column(sa.Column(name, TEXT), insert_before="carried" if is_sqlite else None)
+        turns.add_column(sa.Column("lost_calls", sa.Boolean()), insert_before="carried" if is_sqlite else None)
         turns.add_column(sa.Column("error_detail", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
         turns.add_column(sa.Column("files", sa.LargeBinary()), insert_before="message" if is_sqlite else None)
         for name in ("parent", "depth", "set_aside"):
@@ -83,6 +84,10 @@ def upgrade() -> None:
     tools = sa.text("tool_parts IS NOT NULL OR stream_tools IS NOT NULL")
     op.create_index(
         "turns_with_tools", "turns", ["tenant_id", "created_at"], sqlite_where=tools, postgresql_where=tools
+    )
+    kept = sa.text("lost_calls IS NULL AND ended_at IS NOT NULL AND (error_code IS NOT NULL OR retry_of IS NOT NULL)")
+    op.create_index(
+        "turns_with_journal", "turns", ["tenant_id", "created_at"], sqlite_where=kept, postgresql_where=kept
     )
     retries = sa.text("retry_of IS NOT NULL")
     op.create_index("turns_by_retry", "turns", ["chat_id", "retry_of"], sqlite_where=retries, postgresql_where=retries)
