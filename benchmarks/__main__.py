@@ -4,9 +4,10 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, guests, interfaces, race, search, teams, wide
+from benchmarks import counts, files, flat, guests, interfaces, race, search, streams, teams, wide
 
 PARTS = {
+    "streams": streams,
     "race": race,
     "flat": flat,
     "interfaces": interfaces,

@@ -14,7 +14,8 @@ import time
 
 import uvloop
 
-from benchmarks import work
+from benchmarks import tokens, work
+from benchmarks.rig import cpu_seconds
 from turnkeep.ops.collector import ease_collector
 
 WARM_UP_TURNS = 2
@@ -44,6 +45,51 @@ async def talk(send, chat, kind, turns, timings):
         timings.append((first - began, time.perf_counter() - began))
 
 
+async def turn_figures(options, client, send, settle):
+    await talk(send, options.chats, options.work, WARM_UP_TURNS, [])  # a chat of its own
+    ease_collector()
+    timings, began, cpu = [], time.perf_counter(), time.process_time()
+    await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
+    wall, cpu = time.perf_counter() - began, time.process_time() - cpu
+    events, size = await history_of(client, options.queue, settle) if options.history else (0, 0)
+    firsts, wholes = zip(*timings, strict=True)
+    return {
+        "turns_per_s": len(timings) / wall,
+        "overhead_ms": (statistics.median(wholes) - work.MODEL_SECONDS[options.work]) * 1000,
+        "first_token_ms": statistics.median(firsts) * 1000,
+        "cpu_ms": cpu / len(timings) * 1000,
+        "events": events / (len(timings) + WARM_UP_TURNS),
+        "history_kb": size / (len(timings) + WARM_UP_TURNS) / 1000,
+    }
+
+
+async def listen(send, chat, turns, after, lags):
+    await asyncio.sleep(after)
+    for _ in range(turns):
+        length = 0
+        async for piece in send(chat, work.prose()):
+            length += len(piece)
+            lags += tokens.lags_ms(piece)
+        if length != tokens.TOKENS * tokens.TOKEN_CHARACTERS:
+            raise RuntimeError(f"The answer has {length} characters")
+
+
+async def stream_figures(options, send):
+    await listen(send, options.chats, 1, 0, [])
+    ease_collector()
+    lags, apart = [], tokens.TOKENS * tokens.TOKEN_SECONDS / options.chats  # chats do not start in step
+    own, servers = time.process_time(), cpu_seconds(*options.servers)
+    await asyncio.gather(*(listen(send, chat, options.turns, chat * apart, lags) for chat in range(options.chats)))
+    own, servers = time.process_time() - own, cpu_seconds(*options.servers) - servers
+    return {
+        "streams_per_core": len(lags) * tokens.TOKEN_SECONDS / (own + servers),
+        "own_us": own / len(lags) * 1e6,
+        "servers_us": servers / len(lags) * 1e6,
+        "lag_ms": statistics.median(lags),
+        "lag_ms_p99": statistics.quantiles(lags, n=100)[98],
+    }
+
+
 async def main(options):
     module = importlib.import_module(f"benchmarks.contestants.{options.name}")
     async with module.contestant(options) as (client, send):
@@ -52,31 +98,23 @@ async def main(options):
             print("ready", flush=True)
             await asyncio.to_thread(sys.stdin.read)
             return
-        await talk(send, options.chats, options.work, WARM_UP_TURNS, [])  # a chat of its own
-        ease_collector()
-        timings, began, cpu = [], time.perf_counter(), time.process_time()
-        await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
-        wall, cpu = time.perf_counter() - began, time.process_time() - cpu
-        events, size = await history_of(client, options.queue, getattr(module, "SETTLE_SECONDS", 0))
-        firsts, wholes = zip(*timings, strict=True)
-        figures = {
-            "turns_per_s": len(timings) / wall,
-            "overhead_ms": (statistics.median(wholes) - work.MODEL_SECONDS[options.work]) * 1000,
-            "first_token_ms": statistics.median(firsts) * 1000,
-            "cpu_ms": cpu / len(timings) * 1000,
-            "events": events / (len(timings) + WARM_UP_TURNS),
-            "history_kb": size / (len(timings) + WARM_UP_TURNS) / 1000,
-        }
+        if options.work == "real":
+            figures = await stream_figures(options, send)
+        else:
+            figures = await turn_figures(options, client, send, getattr(module, "SETTLE_SECONDS", 0))
         print(json.dumps({name: round(figure, 1) for name, figure in figures.items()}), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("name", choices=["floor", "bare", "unsandboxed", "harness", "keep"])
+    parser.add_argument("name", choices=["alone", "floor", "bare", "unsandboxed", "harness", "keep"])
     parser.add_argument("--address", required=True)
     parser.add_argument("--queue", required=True)
     parser.add_argument("--database", help="for turnkeep: a migrated database, whose key is in TURNKEEP_ROOT_KEY")
-    parser.add_argument("--work", choices=list(work.MODEL_SECONDS), default="plain")
+    parser.add_argument("--work", choices=[*work.MODEL_SECONDS, "real"], default="plain")
+    parser.add_argument("--sdk", choices=["pydantic_ai", "openai_agents"], default="pydantic_ai")
+    parser.add_argument("--servers", type=int, nargs="*", default=[], help="processes whose CPU counts too")
+    parser.add_argument("--history", action="store_true", help="count Temporal's history afterwards")
     parser.add_argument("--chats", type=int, default=1)
     parser.add_argument("--turns", type=int, default=40)
     parser.add_argument("--role", choices=["both", "worker", "sender"], default="both")

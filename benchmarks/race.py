@@ -3,13 +3,13 @@
 import asyncio
 import json
 import statistics
-from collections import deque
 
-from benchmarks.rig import process, rig, table
+from benchmarks.rig import in_turn, process, rig, table
 
+HEATS = 3
 CONTESTANTS = {
-    "turnkeep": ("keep", "SQLite"),
-    "on PostgreSQL": ("keep", "PostgreSQL"),
+    "turnkeep": ("keep", "PostgreSQL"),
+    "on SQLite": ("keep", "SQLite"),
     "bare Pydantic AI": ("bare", "SQLite"),
     "bare, no sandbox": ("unsandboxed", "SQLite"),
     "harness": ("harness", "SQLite"),
@@ -28,7 +28,8 @@ RACES = [
 async def heat(settings, name, work, chats, turns, apart):
     arguments = ["-m", "benchmarks.heat", name, "--address", settings.temporal["TEMPORAL_ADDRESS"]]
     arguments += ["--queue", settings.task_queue, "--database", settings.database_url]
-    arguments += ["--work", work, "--chats", str(chats), "--turns", str(turns), "--role"]
+    arguments += ["--work", work, "--chats", str(chats), "--turns", str(turns)]
+    arguments += ["--history", "--role"] if chats == 1 and not apart else ["--role"]
 
     async def figures(role):
         with process(settings, *arguments, role) as child:
@@ -47,12 +48,9 @@ async def main():
         takes_part = {"floor": work == "plain", "unsandboxed": chats > 1}
         heats = {label: [] for label, (name, _) in CONTESTANTS.items() if takes_part.get(name, True)}
         async with rig() as servers:  # a new server for each race, since a full one is slower
-            for number in range(len(heats)):
-                labels = deque(heats)
-                labels.rotate(number)  # each takes each place once, since the server fills
-                for label in labels:
-                    name, database = CONTESTANTS[label]
-                    heats[label].append(await heat(servers.settings(database), name, work, chats, turns, apart))
+            for label in in_turn(heats, HEATS):
+                name, database = CONTESTANTS[label]
+                heats[label].append(await heat(servers.settings(database), name, work, chats, turns, apart))
         for figure, words in reported.items():
             middle = {label: statistics.median(each[figure] for each in results) for label, results in heats.items()}
             rows.append([f"{words}: `{work}`, {chats} x {turns}", *(middle.get(label, "") for label in CONTESTANTS)])

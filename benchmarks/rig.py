@@ -8,8 +8,10 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+
+import psutil
 
 from tests.servers import postgres_server
 from tests.system import environment
@@ -26,6 +28,11 @@ class Rig:
     address: str
     folder: str
     postgres: object
+    temporal_pid: int
+
+    def pids(self, database):
+        """Of the servers that a contestant on this database uses."""
+        return [self.temporal_pid, *([self.postgres.pid] if database == "PostgreSQL" else [])]
 
     def settings(self, database="SQLite", **overrides):
         """A new database, which syncs its commits to disk, and a new task queue."""
@@ -37,10 +44,11 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig():
-    with tempfile.TemporaryDirectory() as folder, postgres_server(fsync=True) as postgres:
-        async with temporal_server() as server:
-            yield Rig(server.address, folder, postgres)
+async def rig(**postgres_settings):
+    """Temporal has its default settings."""
+    with tempfile.TemporaryDirectory() as folder, postgres_server(fsync=True, **postgres_settings) as postgres:
+        async with temporal_server(tuned=False) as server:
+            yield Rig(server.address, folder, postgres, server.pid)
 
 
 @contextmanager
@@ -73,7 +81,23 @@ async def apart(settings, **variables):
 
 
 def memory_mb(child):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(child.pid)])) / 1024
+    return psutil.Process(child.pid).memory_info().rss / 2**20
+
+
+def cpu_seconds(*pids):
+    """What these processes and their children, living or ended, have used."""
+    seconds = 0.0
+    for parent in map(psutil.Process, pids):
+        for each in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(each.cpu_times()[:4])
+    return seconds
+
+
+def in_turn(labels, heats):
+    """Each heat begins one label later, since the servers fill."""
+    labels = list(labels)
+    return [labels[(heat + place) % len(labels)] for heat in range(heats) for place in range(len(labels))]
 
 
 async def timed(awaitable):

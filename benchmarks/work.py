@@ -1,6 +1,7 @@
 """The work that every contestant does: one fake model, 1,000-byte messages and answers, a window of 20 turns.
 
-`plain` is answered at once. `tool` makes one tool call, then streams 40 pieces 10 ms apart.
+`plain` is answered at once. `tool` makes one tool call, then streams 40 pieces 10 ms apart. `real` has the
+SDK's own OpenAI model class, on the server of `tokens.py` that BENCH_TOKENS_URL names.
 """
 
 import asyncio
@@ -9,7 +10,7 @@ import random
 
 os.environ.update(PYDANTIC_AI_NO_BANNER="1", DO_NOT_TRACK="1", OPENAI_AGENTS_DISABLE_TRACING="1")
 
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 TEXT_BYTES, WINDOW_TURNS = 1000, 20
@@ -58,12 +59,28 @@ async def _at_once(messages, info):
     return ModelResponse([ToolCallPart("lookup", {"order": 42}) if move == "call" else TextPart(prose())])
 
 
+def _openai_client():
+    from openai import AsyncOpenAI
+
+    return AsyncOpenAI(base_url=os.environ["BENCH_TOKENS_URL"], api_key="none")
+
+
 def model():
-    return FunctionModel(_at_once, stream_function=_streamed)
+    if "BENCH_TOKENS_URL" not in os.environ:
+        return FunctionModel(_at_once, stream_function=_streamed)
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    return OpenAIChatModel("m", provider=OpenAIProvider(openai_client=_openai_client()))
 
 
-def as_messages(pairs):
-    messages = []
-    for said, answered in pairs[-WINDOW_TURNS:]:
-        messages += [ModelRequest([UserPromptPart(said)]), ModelResponse([TextPart(answered)])]
-    return messages
+def openai_agent():
+    """For `real` work only."""
+    from agents import Agent, OpenAIChatCompletionsModel, function_tool
+
+    return Agent("bench", model=OpenAIChatCompletionsModel("m", _openai_client()), tools=[function_tool(lookup)])
+
+
+def window(turns):
+    """A peer's history is what turnkeep gives an agent: each of the newest turns whole, with its tool calls."""
+    return [message for turn in turns[-WINDOW_TURNS:] for message in turn]

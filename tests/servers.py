@@ -58,6 +58,10 @@ class PostgresServer:
     def url(self, database="postgres"):
         return f"postgresql://postgres@{LOOPBACK}:{self.port}/{database}"
 
+    @property
+    def pid(self):
+        return int((self.data / "postmaster.pid").read_text().split()[0])
+
     def start(self):
         """Start it, on the same port and with the same data as before."""
         command = [self.bin / "postgres", "-D", self.data, *(f"--{k}={v}" for k, v in self._settings.items())]

@@ -7,6 +7,7 @@ from temporalio import workflow
 with workflow.unsafe.imports_passed_through():
     from pydantic_ai import Agent
     from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, PydanticAIWorkflow, TemporalDurability
+    from pydantic_ai.messages import ModelMessage
     from temporalio.client import Client
 
     from benchmarks import work
@@ -20,19 +21,19 @@ class Bare(PydanticAIWorkflow):
     __pydantic_ai_agents__ = (agent,)
 
     @workflow.init
-    def __init__(self, pairs: list[tuple[str, str]]) -> None:
-        self.pairs = pairs
+    def __init__(self, turns: list[list[ModelMessage]]) -> None:
+        self.turns = turns
 
     @workflow.run
-    async def run(self, pairs: list[tuple[str, str]]) -> None:
+    async def run(self, turns: list[list[ModelMessage]]) -> None:
         info = workflow.info()
         await workflow.wait_condition(lambda: info.is_continue_as_new_suggested() and workflow.all_handlers_finished())
-        workflow.continue_as_new(self.pairs[-work.WINDOW_TURNS :])
+        workflow.continue_as_new(self.turns[-work.WINDOW_TURNS :])
 
     @workflow.update
     async def say(self, text: str) -> str:
-        result = await agent.run(text, message_history=work.as_messages(self.pairs))
-        self.pairs.append((text, result.output))
+        result = await agent.run(text, message_history=work.window(self.turns))
+        self.turns.append(result.new_messages())
         return result.output
 
 

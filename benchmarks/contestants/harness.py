@@ -34,14 +34,14 @@ class Harnessed:
     def __init__(self, config: AgentConfig) -> None:
         safe = ToolApprovalPolicy.allow_inherently_safe()
         self._runner = AgentWorkflowRunner(config, stream=WorkflowStream(), approval_policy_default=safe)
-        self.pairs = []
+        self.turns = []
 
     @agent.accepts
     async def say(self, message: TextMessage) -> TextReply:
         """Answer a message."""
-        earlier = work.as_messages(self.pairs)
+        earlier = work.window(self.turns)
         result = await durable.run(message.text, deps=HarnessDeps(runner=self._runner), message_history=earlier)
-        self.pairs.append((message.text, result.output))
+        self.turns.append(result.new_messages())
         return TextReply(text=result.output)
 
 

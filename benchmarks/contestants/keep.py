@@ -2,9 +2,11 @@
 
 from contextlib import asynccontextmanager
 
+from benchmarks import work
 from benchmarks.worker import bench_app
 from turnkeep import Chats, Settings
 from turnkeep.transport.lists import PUBLISH_SECONDS
+from turnkeep.worker import App
 
 SETTLE_SECONDS = PUBLISH_SECONDS
 """Its history is counted once the last list rows are published."""
@@ -14,7 +16,8 @@ SETTLE_SECONDS = PUBLISH_SECONDS
 async def contestant(options):
     temporal = {"TEMPORAL_ADDRESS": options.address}
     settings = Settings.from_env(database_url=options.database, task_queue=options.queue, temporal=temporal)
-    async with Chats.connect(settings) if options.role == "sender" else bench_app().running(settings) as chats:
+    app = bench_app() if options.sdk == "pydantic_ai" else App([work.openai_agent()])
+    async with Chats.connect(settings) if options.role == "sender" else app.running(settings) as chats:
         tenant = chats.tenant(options.queue)
         await tenant.configure()
         for chat in range(options.chats + 1):
