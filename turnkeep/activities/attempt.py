@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +21,7 @@ from turnkeep.agents.run import Run, TurnContext, Workflows
 from turnkeep.agents.steps import describe_steps
 from turnkeep.core.catalog import input_for
 from turnkeep.core.endings import Ending, Failure
-from turnkeep.core.refusals import Refused, Unavailable
+from turnkeep.core.refusals import Refused
 from turnkeep.core.stream import Event, reasoning_of, text_of
 from turnkeep.core.window import History, Window, window
 from turnkeep.core.wire import Snapshot
@@ -173,9 +172,8 @@ class Attempt:
 
     async def _until_lost(self, watch: Watch) -> None:
         while True:
-            await watch.changed()
-            with suppress(Unavailable):
-                await self._store.read(attempts.check, self._claim)
+            await watch.woken()
+            await persistently(lambda: self._store.read(attempts.check, self._claim))
 
     async def _answer(self) -> Outcome:
         agent, fitting = self._agent, self._shared.fitting

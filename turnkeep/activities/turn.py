@@ -33,12 +33,10 @@ from turnkeep.core.wire import Plain, Snapshot, Work
 from turnkeep.services.chats import commands
 from turnkeep.services.turns import attempts, delays
 from turnkeep.services.turns.attempts import Superseded
-from turnkeep.store.wakeups import state_topic
+from turnkeep.store.topics import state_topic
 
 _PROMPT_ATTEMPTS, _LONGEST_PAUSE_SECONDS = 3, 60
 _PROMPT_TRIES_FOR_AN_AGENT, _AGENT_PAUSE_SECONDS = 30, 10
-_TURNS_CHECKED_OFTEN = 20
-"""Past so many, turns look for a lost wake-up more rarely, or hundreds of idle ones would keep the worker busy."""
 _WAITS_FOR = {
     "capacity": "The turn waits for a worker with room for it.",
     "agent": "The turn waits for a worker that has its agent.",
@@ -113,7 +111,6 @@ class Turns:
                     return None
                 held.callback(self._capacity.shares.release, place)
                 watch = held.enter_context(self._store.wakeups.watch(state_topic(chat_id)))
-                watch.slowdown = max(1, len(self._running) / _TURNS_CHECKED_OFTEN)
                 claim = await self._store.write(attempts.claim, chat_id, work, self._history_of)
             except _AgentElsewhere as elsewhere:
                 return await self._leave_to_others(chat_id, work, elsewhere.agent)

@@ -1,7 +1,7 @@
 """Sends one caller's commands, as updates or as signals."""
 
 import asyncio
-import time
+import itertools
 import uuid
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from typing import Any
 from turnkeep.core.commands import Actor, AddsTurn, ChatCommand, NewTurn, Outcome
 from turnkeep.core.refusals import Unavailable
 from turnkeep.services.chats import commands
-from turnkeep.store.wakeups import Watch, outcome_topic
+from turnkeep.store.topics import outcome_topic
+from turnkeep.store.wakeups import RECHECK_SECONDS, Watch
 from turnkeep.tracing import CONVERSATION_ID
 from turnkeep.transport.backend import Backend
 
@@ -22,20 +23,24 @@ def new_id() -> str:
 
 
 class ChatWatcher:
-    """Waits for a chat to change, and now and then revives it: had its workflow been terminated, it never would."""
+    """Waits for a chat to change, and revives one that is quiet: had its workflow been terminated, it never would."""
 
     def __init__(self, backend: Backend, chat_id: str) -> None:
         self._dispatcher, self._chat_id = backend.dispatcher, chat_id
-        self._pause, self._revive_at = _REVIVE_SECONDS, time.monotonic() + _REVIVE_SECONDS
+        self._pause: float = _REVIVE_SECONDS
 
-    async def changed(self, watch: Watch) -> None:
-        await watch.changed()
-        if time.monotonic() > self._revive_at:
-            with suppress(Unavailable, TimeoutError):
-                async with asyncio.timeout(1):  # a running turn streams on while Temporal is down
-                    await self._dispatcher.revive(self._chat_id)
-            self._revive_at = time.monotonic() + self._pause
-            self._pause = min(2 * self._pause, _LONGEST_REVIVE_SECONDS)  # thousands of readers may be waiting
+    async def changed(self, watch: Watch) -> set[str]:
+        """The topics that woke it: none if it has only revived the chat."""
+        topics = await watch.woken(self._pause) or await watch.woken(self._dispatcher.pacing.until_next_revival())
+        if not topics:
+            await self.revive()
+            self._pause = min(2 * self._pause, _LONGEST_REVIVE_SECONDS)
+        return topics
+
+    async def revive(self) -> None:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(1):  # a running turn streams on while Temporal is down
+                await self._dispatcher.revive(self._chat_id)
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,16 @@ class Sent:
         store, seconds = self._sender.backend.store, self._sender.backend.settings.timeout
         if self._outcome:
             return self._outcome
-        watcher = ChatWatcher(self._sender.backend, self.chat_id)
+        watcher, looks = ChatWatcher(self._sender.backend, self.chat_id), itertools.count(1)
         try:
             async with asyncio.timeout(seconds):
                 with store.wakeups.watch(outcome_topic(self.chat_id)) as watch:
                     while not (
                         found := await store.read(commands.outcome_of, self._sender.actor, self.chat_id, self.id)
                     ):
-                        await watcher.changed(watch)
+                        # A refusal leaves the chat as it was, so only its own wake-up tells of it.
+                        if not await watch.woken(RECHECK_SECONDS) and next(looks) % _REVIVE_SECONDS == 0:
+                            await watcher.revive()
         except TimeoutError:
             raise Unavailable(
                 f"No worker admitted the command {self.id!r} within {seconds:g} seconds. "

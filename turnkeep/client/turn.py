@@ -14,7 +14,7 @@ from turnkeep.core.stream import ENDED, Event
 from turnkeep.core.views import TurnFacts, TurnResult
 from turnkeep.services.chats import reading
 from turnkeep.services.chats.reading import Reader
-from turnkeep.store.wakeups import state_topic, text_topic
+from turnkeep.store.topics import state_topic, text_topic
 
 
 def _check_offset(offset: int) -> None:
@@ -78,13 +78,18 @@ class Turn:
                     yield event
 
     async def _batches(self, offset: int) -> AsyncGenerator[list[Event]]:
-        with self._store.wakeups.watch(text_topic(self.chat_id), state_topic(self.chat_id)) as watch:
-            events = await self._store.read(reading.events, self._reader, self.id, offset)
+        text, followers = text_topic(self.chat_id), self._sender.backend.followers
+        with self._store.wakeups.watch(text, state_topic(self.chat_id)) as watch:
+            events, permit = await self._store.read(reading.events, self._reader, self.id, offset)
             yield events
             while not (events and events[-1].type == "end"):
                 offset = events[-1].offset if events else offset
-                await self._watcher.changed(watch)
-                if events := await self._store.read(reading.events, self._reader, self.id, offset):
+                is_text_alone = await self._watcher.changed(watch) == {text}
+                if permit and is_text_alone and (more := await followers.events_after(permit, offset)) is not None:
+                    events = more
+                else:
+                    events, permit = await self._store.read(reading.events, self._reader, self.id, offset)
+                if events:
                     yield events
 
     async def result(self) -> TurnResult:

@@ -18,7 +18,7 @@ from turnkeep.codecs.root import LocalRootKey
 from turnkeep.core.refusals import Misconfigured, Unavailable
 from turnkeep.core.wire import SYSTEM_KEY
 from turnkeep.settings import Settings
-from turnkeep.store import payloads, schema, stamps, subject_folding
+from turnkeep.store import backstop, payloads, schema, stamps, subject_folding
 from turnkeep.store.clock import DatabaseClock
 from turnkeep.store.engine import make_engine, parse_url
 from turnkeep.store.guard import Guard
@@ -84,7 +84,7 @@ class Store:
         self.keyring = Keyring(root)
         self.objects = Objects(settings.files_url, settings.timeout) if settings.files_url else None
         self.engine = make_engine(url, timeout=settings.timeout)
-        self.wakeups = Wakeups(self.engine)
+        self.wakeups = Wakeups(self.engine, lambda topics: self.read(backstop.marks, topics))
         self._database_clock = DatabaseClock()
         self._clock, self._loop = settings.clock or self._database_clock, asyncio.get_running_loop()
         self._guard = Guard(self._check_for_restore)

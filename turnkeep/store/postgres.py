@@ -49,9 +49,11 @@ class PostgresTx(Tx):
     """
 
     def commit(self) -> None:
-        if self._deferred or self.in_transaction:
-            begin = [] if self.in_transaction else [self.connection.info["begin"]]
-            self._execute([*begin, *self._rendered(self._deferred), "COMMIT"])
+        statements = [*self._rendered(self._deferred), "COMMIT"] if self._deferred or self.in_transaction else []
+        if statements and not self.in_transaction:
+            statements.insert(0, self.connection.info["begin"])
+        if statements := [*statements, *self._rendered(self.after_commit)]:
+            self._execute(statements)
 
     def _send(self, deferred: Sequence[Deferred]) -> None:
         if sum(len(rows) for _, rows in deferred) == 1:

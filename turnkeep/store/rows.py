@@ -1,5 +1,6 @@
 """Turns result rows into the objects of `core/records.py`, by column name."""
 
+import sys
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -28,7 +29,8 @@ class Fields(Generic[Record]):
             elif content is not False:
                 selected[column.name] = case((content, column))
         self.columns = [column.label(f"{table.name}_{name}") for name, column in selected.items()]
-        self._names, self._values = list(selected), attrgetter(*(column.name for column in self.columns))
+        self._names = [sys.intern(f"{name}") for name in selected]  # a record finds an interned name at once
+        self._values = attrgetter(*(column.name for column in self.columns))
         self._key = f"{table.name}_{table.primary_key.columns.keys()[0]}"
 
     def of(self, row: Row) -> Record:

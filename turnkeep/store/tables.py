@@ -144,6 +144,9 @@ members = _table(
 # Names that signing in must not make a person of again. After a restore, an ID may stand for a name.
 removed_people = _table("removed_people", OUTLASTS_CHATS, _key("tenant_id"), _key("name"))
 
+# See services/access/changes.py.
+access_stamps = _table("access_stamps", OUTLASTS_CHATS, _key("tenant_id"), _required("stamp"))
+
 memberships = _table(
     "memberships", OUTLASTS_CHATS, _key("person_id"), _key("team_id"), _index("memberships_by_team", "team_id")
 )

@@ -82,6 +82,8 @@ class Tx:
         self.in_transaction = False
         self.topics: set[str] = set()
         """Whoever watches one of these is woken after the commit."""
+        self.after_commit: list[Deferred] = []
+        """On PostgreSQL: statements that follow the commit, in its round trip."""
         self._deferred: list[Deferred] = []
 
     # The transaction

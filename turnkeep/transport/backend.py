@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from temporalio.client import Client
 
+from turnkeep.services.turns.following import Followers
 from turnkeep.settings import Settings
 from turnkeep.store.database import Store, open_store
 from turnkeep.tracing import Tracing
@@ -19,6 +20,7 @@ class Backend:
         self.settings, self.store, self.temporal = settings, store, temporal
         self.tracing = Tracing(settings.tracing, settings.tracer_provider)
         self.dispatcher = Dispatcher(temporal, store, settings)
+        self.followers = Followers(store)
         self.ledger = Ledger(temporal, store, settings.timeout)
         self.lists = ListFeed(temporal, store, settings)
 

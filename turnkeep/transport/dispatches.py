@@ -10,6 +10,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from turnkeep.core import wire
 from turnkeep.core.notices import Dispatch
 from turnkeep.services.outward import dispatches
+from turnkeep.store.wakeups import RECHECK_SECONDS
 from turnkeep.transport.backend import Backend
 from turnkeep.transport.connection import with_retries
 
@@ -27,7 +28,7 @@ async def keep_dispatching(backend: Backend) -> None:
                     await store.write(dispatches.forget, list(rows))
             except Exception as error:
                 logger.warning("Notices could not be sent, and will be tried again: %s", type(error).__name__)
-            await watch.changed()
+            await watch.woken(RECHECK_SECONDS)
 
 
 async def _start(backend: Backend, dispatch: Dispatch) -> None:

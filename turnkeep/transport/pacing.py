@@ -1,6 +1,7 @@
 """Sends a burst of new turns a few at a time, so that none times out and no other caller waits behind it."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
@@ -11,6 +12,7 @@ from turnkeep.core.refusals import RateLimited, Unavailable
 _OF_A_SENDER, _OF_A_TENANT = 16, 32
 LONGEST_LINE = 5000
 _RETRY_SECONDS = 30
+_REVIVALS_A_SECOND = 3
 
 
 class _Line:
@@ -40,6 +42,13 @@ class _Line:
 class Pacing:
     def __init__(self) -> None:
         self._lines: WeakValueDictionary[object, _Line] = WeakValueDictionary()
+        self._last_revival = 0.0
+
+    def until_next_revival(self) -> float:
+        """Takes the next free moment, since thousands of readers may be waiting on quiet chats."""
+        now = time.monotonic()
+        self._last_revival = max(now, self._last_revival + 1 / _REVIVALS_A_SECOND)
+        return self._last_revival - now
 
     @asynccontextmanager
     async def turn_of(self, actor: Actor) -> AsyncIterator[None]:

@@ -52,7 +52,7 @@ async def test_each_offset_gives_what_a_follower_got_even_if_the_turn_ends_durin
 
 
 def in_a_thread(tx, reader, turn_id):
-    return reading.events(tx, reader, turn_id, 0)
+    return reading.events(tx, reader, turn_id, 0)[0]
 
 
 async def test_a_turn_that_waited_keeps_the_events_of_all_its_attempts(acme, kim):

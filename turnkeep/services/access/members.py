@@ -17,6 +17,7 @@ from turnkeep.core.records import AuditEvent, MemberRow, TenantRow
 from turnkeep.core.refusals import Invalid, NotFound, no_such_member
 from turnkeep.core.views import Member, Page
 from turnkeep.services.access import audit, tenants
+from turnkeep.services.access.changes import note_access_change
 from turnkeep.services.access.context import OPERATOR, load_access
 from turnkeep.services.privacy import holds, ledger
 from turnkeep.store import paging, tables
@@ -92,15 +93,16 @@ def add_on_sign_in(tx: Tx, actor: Actor, role: Role) -> None:
     audit.record(tx, load_access(tx, actor), "member.changed", kind="person", name=person.name, **facts)
 
 
-def _find_or_create(tx: Tx, context: AccessContext, kind: Kind, name: str) -> MemberRow:
+def _find_or_create(tx: Tx, context: AccessContext, kind: Kind, name: str) -> tuple[MemberRow, bool]:
+    """The member, and whether it is new."""
     member = MemberRow(str(uuid.uuid4()), context.tenant.id, kind, limits.name(f"{kind}'s name", name))
     if not tx.insert_new(members, member):
-        return get(tx, context.tenant, kind, name)
+        return get(tx, context.tenant, kind, name), False
     if kind != "service":
         tx.create_key(member.id, "list", context.tenant.id, tenants.wrapping_key(tx, context.tenant))
     if kind == "team":
         audit.record(tx, context, "team.created", name=member.name)
-    return member
+    return member, True
 
 
 def put_team(tx: Tx, actor: Actor, name: str) -> None:
@@ -115,11 +117,15 @@ def put(tx: Tx, actor: Actor, wanted: Member) -> None:
     provider = _provider(wanted.provider) if wanted.provider is not None else None
     team_names = sorted({limits.name("team's name", name) for name in wanted.teams})
     context = load_access(tx, actor).require(access.ADMINISTER)
-    member = _find_or_create(tx, context, wanted.kind, wanted.name)
-    tx.run(update(members).where(members.c.id == member.id).values(role=role, content=content, provider=provider))
-    teams = {team.id: team.name for team in (_find_or_create(tx, context, "team", name) for name in team_names)}
-    tx.run(delete(memberships).where(memberships.c.person_id == member.id))
+    member, is_new = _find_or_create(tx, context, wanted.kind, wanted.name)
+    rights = {"role": role, "content": content, "provider": provider}
+    before = tx.one(select(*(members.c[name] for name in rights)).filter_by(id=member.id).with_for_update())
+    tx.run(update(members).where(members.c.id == member.id).values(rights))
+    teams = {team.id: team.name for team, _ in (_find_or_create(tx, context, "team", name) for name in team_names)}
+    former_teams = tx.scalars(delete(memberships).filter_by(person_id=member.id).returning(memberships.c.team_id))
     tx.put(memberships, [{"person_id": member.id, "team_id": team_id} for team_id in teams])
+    if not is_new and (before and before._asdict(), set(former_teams)) != (rights, set(teams)):
+        note_access_change(tx, context.tenant.id)
     facts: dict[str, Any] = {"role": role, "content": content, "teams": list(teams.values()), "provider": provider}
     audit.record(tx, context, "member.changed", kind=member.kind, name=member.name, **facts)
 
@@ -146,6 +152,7 @@ def remove_again(tx: Tx, context: AccessContext, entry: Entry) -> None:
 
 def _remove(tx: Tx, context: AccessContext, member: MemberRow) -> None:
     kind = member.kind
+    note_access_change(tx, member.tenant_id)
     tx.run(delete(memberships).where(or_(memberships.c.person_id == member.id, memberships.c.team_id == member.id)))
     for column in (
         shares.c.grantee_id,
@@ -227,6 +234,7 @@ def map_identity(tx: Tx, actor: Actor, provider: str, user_id: str, person: str 
         )
     elif not tx.run(delete(identities).filter_by(tenant_id=context.tenant.id, **identity)):
         raise NotFound("That identity is mapped to nobody. Check the provider and the user ID.")
+    note_access_change(tx, context.tenant.id)
     event: AuditEvent = "identity.mapped" if member else "identity.unmapped"
     audit.record(
         tx, context, event, provider=identity["provider"], user_id=identity["user_id"], person=member and member.name

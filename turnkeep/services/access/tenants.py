@@ -15,6 +15,7 @@ from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import Invalid
 from turnkeep.core.views import TenantSettings, microseconds
 from turnkeep.services.access import audit
+from turnkeep.services.access.changes import note_access_change
 from turnkeep.services.access.context import load_access
 from turnkeep.store.tables import tenants
 from turnkeep.store.transaction import Tx
@@ -57,6 +58,7 @@ def configure(tx: Tx, actor: Actor, given: Mapping[str, Any]) -> TenantSettings:
     before = asdict(context.tenant)
     if changes := {setting: value for setting, value in changes.items() if before[setting] != value}:
         tx.run(update(tenants).where(tenants.c.id == context.tenant.id).values(changes))
+        note_access_change(tx, context.tenant.id)
     after = settings(tx, actor)
     if created or changes:
         audit.record(tx, context, "tenant.configured", **{setting: getattr(after, setting) for setting in changes})

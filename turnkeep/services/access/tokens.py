@@ -14,6 +14,7 @@ from turnkeep.core.commands import Actor
 from turnkeep.core.refusals import Invalid, NotFound
 from turnkeep.core.views import NewToken, Page, Token, microseconds, moment
 from turnkeep.services.access import audit, members
+from turnkeep.services.access.changes import note_access_change
 from turnkeep.services.access.context import load_access
 from turnkeep.services.privacy import holds, ledger
 from turnkeep.store import paging, tables
@@ -75,6 +76,7 @@ def drop(tx: Tx, context: AccessContext, token_id: str) -> bool:
     row = tx.one(_LISTED.where(_members.c.tenant_id == context.tenant.id, tokens.c.id == token_id))
     if row is None or not tx.run(delete(tokens).where(tokens.c.id == token_id)):
         return False
+    note_access_change(tx, context.tenant.id)
     audit.record(tx, context, "token.revoked", token=token_id, kind=row.kind, name=row.name)
     return True
 

@@ -26,8 +26,8 @@ from turnkeep.store.content import ChatContent
 from turnkeep.store.paging import Query
 from turnkeep.store.rows import TURN, TURN_FACTS
 from turnkeep.store.tables import chats, turns
+from turnkeep.store.topics import list_topic, requests_topic, state_topic
 from turnkeep.store.transaction import Row, Tx, prefixed
-from turnkeep.store.wakeups import list_topic, requests_topic, state_topic
 
 _TABLE_OF: dict[type, Table] = {TurnRow: turns, RequestRow: tables.requests, PinRow: tables.pins}
 _DELETED = {"turn": turns, "pin": tables.pins, "journal": tables.journal}

@@ -24,8 +24,8 @@ from turnkeep.services.outward import dispatches
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import lookup, paths, requests, retries
 from turnkeep.store import payloads, tables
+from turnkeep.store.topics import outcome_topic
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
-from turnkeep.store.wakeups import outcome_topic
 
 _commands, _turn_ids = tables.commands.c, tables.turn_ids.c
 _RECORD = _commands.sender_id, _commands.fingerprint, _commands.outcome

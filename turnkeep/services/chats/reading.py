@@ -21,7 +21,9 @@ from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_acce
 from turnkeep.services.chats import changing, empty_paths, pins, ratings
 from turnkeep.services.lists import marks
 from turnkeep.services.turns import lookup, paths, stream
+from turnkeep.services.turns.following import Permit
 from turnkeep.store import paging, tables
+from turnkeep.store.backstop import ACCESS_STAMP
 from turnkeep.store.content import kept, text_or_none
 from turnkeep.store.paging import Query
 from turnkeep.store.rows import TURN, TURN_FACTS, Fields
@@ -51,7 +53,7 @@ _AND_TURN = ACCESS_QUERY.outerjoin(turns, (turns.c.chat_id == chats.c.id) & (tur
 _CONTENT_ONCE_ENDED = Fields(TurnRow, turns, content=turns.c.ended_at.is_not(None))
 _WITH_FACTS = _AND_TURN.add_columns(*TURN_FACTS.columns)
 _WITH_RESULT = _AND_TURN.add_columns(*_CONTENT_ONCE_ENDED.columns)
-_WITH_EVENTS = _WITH_FACTS.add_columns(*stream.COLUMNS).outerjoin(
+_WITH_EVENTS = _WITH_FACTS.add_columns(*stream.COLUMNS, ACCESS_STAMP.label("access")).outerjoin(
     chunks, stream.CHUNKS_AFTER_OFFSET & (chunks.c.position <= bindparam("through"))
 )
 
@@ -203,7 +205,7 @@ def result(tx: Tx, reader: Reader, turn_id: str) -> TurnResult | None:
 
 
 @runs_on_loop
-def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
+def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> tuple[list[Event], Permit | None]:
     """The events after an offset. They are read no earlier than the turn's state, so none comes after `end`."""
     context, rows = reader.require_turn(
         tx, _WITH_EVENTS, turn_id, offset=offset, through=offset + _EVENTS_WITH_THE_TURN
@@ -220,4 +222,6 @@ def events(tx: Tx, reader: Reader, turn_id: str, offset: int) -> list[Event]:
     if not context.retention.keeps_tools(turn.created_at):
         found = [replace(event, arguments="", result="") for event in found]
     end = Event("end", state=turn.state, finish=turn.finish, error_code=turn.error_code, offset=offset + len(found))
-    return without_rejected(guests.events_for(context.caller, turn, found)) + ([end] if turn.state in ENDED else [])
+    shown = without_rejected(guests.events_for(context.caller, turn, found)) + ([end] if turn.state in ENDED else [])
+    # An outside identity is looked up before the statement that gives the stamp, which so cannot vouch for it.
+    return shown, None if reader.actor.outside_user else Permit(context, turn, rows[0].access)

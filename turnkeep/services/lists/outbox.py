@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, Executable, bindparam, case, delete, exist
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.core.records import ChatRow
 from turnkeep.store.tables import chats, list_rows, members
+from turnkeep.store.topics import list_topic
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
-from turnkeep.store.wakeups import list_topic
 
 BATCH_ROWS = 400
 

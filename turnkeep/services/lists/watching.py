@@ -14,8 +14,8 @@ from turnkeep.services.chats import catalogs, reading
 from turnkeep.services.chats.reading import Reader
 from turnkeep.services.turns import requests
 from turnkeep.store.tables import audit, memberships
+from turnkeep.store.topics import list_topic, requests_topic, state_topic
 from turnkeep.store.transaction import Tx
-from turnkeep.store.wakeups import list_topic, requests_topic, state_topic
 
 Subject = Literal["me", "agents", "list", "requests", "chat"]
 

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Select, case, delete, select, tuple_, upda
 from turnkeep.services.outward import dispatches
 from turnkeep.store import content, tables
 from turnkeep.store.tables import chats, keys, list_rows
+from turnkeep.store.topics import outcome_topic, state_topic
 from turnkeep.store.transaction import Tx
-from turnkeep.store.wakeups import outcome_topic, state_topic
 
 _BATCH_ROWS = 500
 

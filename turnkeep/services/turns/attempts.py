@@ -30,8 +30,8 @@ from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import history, lookup, requests, retries, stream, tool_log
 from turnkeep.store import tables
 from turnkeep.store.tables import chats
+from turnkeep.store.topics import text_topic
 from turnkeep.store.transaction import Tx, optimistic, runs_on_loop
-from turnkeep.store.wakeups import text_topic
 
 MAX_ATTEMPTS = 12
 

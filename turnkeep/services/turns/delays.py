@@ -12,8 +12,8 @@ from turnkeep.services.chats import changing
 from turnkeep.services.turns import stream
 from turnkeep.store.rows import CHAT, TURN_FACTS
 from turnkeep.store.tables import chats, turns
+from turnkeep.store.topics import text_topic
 from turnkeep.store.transaction import Tx, runs_on_loop
-from turnkeep.store.wakeups import text_topic
 
 _THIS_TURN = (turns.c.chat_id == bindparam("chat")) & (turns.c.number == bindparam("number"))
 _DUE = (

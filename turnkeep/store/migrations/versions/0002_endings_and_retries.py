@@ -135,6 +135,11 @@ def _add_guests(is_sqlite: bool) -> None:
     op.create_index("requests_by_decider", "requests", order, sqlite_where=some, postgresql_where=some)
     op.create_index("uploads_by_uploader", "uploads", ["uploader_id", "created_at"])
     op.create_table(
+        "access_stamps",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("tenant_id", "stamp")),
+        sa.PrimaryKeyConstraint("tenant_id", name="access_stamps_pk"),
+    )
+    op.create_table(
         "removed_people",
         *(sa.Column(name, TEXT, nullable=False) for name in ("tenant_id", "name")),
         sa.PrimaryKeyConstraint("tenant_id", "name", name="removed_people_pk"),
