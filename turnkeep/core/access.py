@@ -156,7 +156,14 @@ def refusal_to_delete(caller: Caller, deleters: Deleters) -> Refused | None:
     """For an owner who is no admin."""
     if deleters == "everyone" or (deleters == "guests" and caller.is_guest):
         return None
+    if caller.is_guest:
+        return guest_cannot_delete()
     return Forbidden("This tenant keeps deleting to its admins. Ask one, or remove the chat from your list.")
+
+
+def guest_cannot_delete() -> Forbidden:
+    """It gives no cause, since that may be a legal hold about the guest."""
+    return Forbidden("You cannot delete this yourself. Ask the staff, or remove the chat from your list.")
 
 
 def needs_reason(relation: Relation) -> bool:

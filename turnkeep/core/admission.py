@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from turnkeep.core import decisions, files, limits
+from turnkeep.core import decisions, files, guests, limits
 from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog, Entry, input_for
@@ -112,7 +112,8 @@ def objections(turn: SendTurn, thread: Thread, catalog: Catalog, sender: Caller)
     if thread.is_job and not turn.trigger:  # the retry of a job has its trigger
         yield not_a_turn()
     if thread.agent and not _may_take_over(entry, thread.agent, catalog):
-        yield OtherAgent(f"This chat is with {thread.agent}, and {entry.name} cannot take it over. Start a new chat.")
+        present = guests.ANOTHER_AGENT if sender.is_guest else thread.agent
+        yield OtherAgent(f"This chat is with {present}, and {entry.name} cannot take it over. Start a new chat.")
     yield from misplaced(turn, thread)
     if thread.is_busy and turn.if_busy == "refuse" and not is_hand_over(turn, thread, entry, catalog):
         yield Busy("A turn is still running or waiting. Try again later, queue the message, or interrupt.")

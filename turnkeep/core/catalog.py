@@ -63,7 +63,9 @@ class Catalog:
 
     def unknown(self, name: str, caller: Caller | None = None) -> NotFound:
         known = ", ".join(entry.name for entry in (self.offered_to(caller) if caller else self.entries)) or "none"
-        return NotFound(f"There is no agent named {name!r}. Choose one of: {known}.")
+        # The name may be that of a shared chat's agent, which a guest is not to learn.
+        which = "such agent" if caller and caller.is_guest else f"agent named {name!r}"
+        return NotFound(f"There is no {which}. Choose one of: {known}.")
 
 
 def _errors(schema: Mapping[str, Any], value: Any) -> list[Any]:

@@ -17,6 +17,9 @@ from turnkeep.core.views import ChatFacts, TurnFacts
 SOMEONE_ELSE = "someone else"
 """Stands for the name of anyone but the guest."""
 
+ANOTHER_AGENT = "another agent"
+"""Stands for the name of an agent that does not allow the guest."""
+
 _NO_USAGE = Usage(cost=None)
 _Command = TypeVar("_Command", bound=AddsTurn)
 

@@ -26,9 +26,13 @@ def turns_per_minute(tenant: TenantRow, caller: Caller) -> int | None:
     return min(filter(None, fitting), default=None)
 
 
+def with_more(used: Meter, more: int, period: int, now: int) -> Meter:
+    """A person's period begins with their first use after the last one ended."""
+    return Meter(used.since, used.amount + more) if now < used.since + period else Meter(now, more)
+
+
 def with_turn(sent: Meter, now: int) -> Meter:
-    """A person's minute begins with their first turn after the last one ended."""
-    return Meter(sent.since, sent.amount + 1) if now < sent.since + MINUTE else Meter(now, 1)
+    return with_more(sent, 1, MINUTE, now)
 
 
 def start_of_day(now: int) -> int:
@@ -61,6 +65,14 @@ def upload_refusal(caller: Caller, unsent: int, oldest_at: int, now: int) -> Rat
         return None
     cause = f"You have {most} uploads that no message has taken, which is the limit. Sending them makes room."
     return RateLimited.after((oldest_at + DAY - now) / 1e6, cause)
+
+
+def bytes_refusal(uploaded: Meter, size: int, now: int) -> RateLimited | None:
+    """For a guest's upload of this size."""
+    if with_more(uploaded, size, DAY, now).amount <= limits.GUEST_UPLOAD_BYTES:
+        return None
+    cause = f"This file would pass your limit of {limits.GUEST_UPLOAD_BYTES // limits.MIB} MiB of uploads a day."
+    return RateLimited.after((uploaded.since + DAY - now) / 1e6, cause)
 
 
 def millionths(amount: Decimal) -> int:

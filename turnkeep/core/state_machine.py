@@ -176,7 +176,7 @@ def has_expired(state: LoadedChat) -> bool:
 def why_not_attempt(state: LoadedChat, *, has_agent: bool, sender_removed: bool, max_attempts: int) -> Failure | None:
     """Why the running turn must `Fail` rather than have another attempt."""
     if not has_agent:
-        return Failure("agent_missing", f"No worker has an agent named {_loaded(state.current).agent!r}.")
+        return Failure("agent_missing", "No worker has this turn's agent.")
     if state.chat.attempts >= max_attempts:
         started = f"The turn was started {max_attempts} times and never finished."
         return Failure("crashed", f"{started} It may be crashing its worker.")

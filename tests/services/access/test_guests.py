@@ -12,7 +12,7 @@ from tests.system import Clock, answer, running, said
 from turnkeep import File, hand_over
 from turnkeep.core import limits
 from turnkeep.core.parts import files_in
-from turnkeep.core.refusals import Misconfigured, NotFound, RateLimited
+from turnkeep.core.refusals import Forbidden, Misconfigured, NotFound, RateLimited, Refused
 from turnkeep.worker import App
 
 
@@ -217,6 +217,56 @@ async def test_a_guest_has_a_rate_limit_unless_the_tenant_lifts_it(system, acme,
     await answer(chat.send("Hello"))
     await acme.configure(guest_turns_per_minute=None)
     await answer(chat.send("Hello"))
+
+
+@on_both_databases
+async def test_a_guests_refused_starts_are_limited_too(system, acme, ann):
+    await acme.configure(guest_turns_per_minute=2)
+    refusals = [await refusal(ann.start("nothing", "Hello", turn_id=turn_id)) for turn_id in "12134"]
+    assert refusals == ["not_found"] * 3 + ["rate_limited"] * 2
+    system.settings.clock.advance(timedelta(minutes=1))
+    await said(ann, agent="echo")
+
+
+@on_both_databases
+async def test_a_guest_may_upload_only_so_many_bytes_a_day(system, kim, ann, monkeypatch):
+    monkeypatch.setattr(limits, "GUEST_UPLOAD_BYTES", 10, raising=False)
+    await said(ann, "Read this", "shop", files=[File(b"123456", "text/plain")])
+    assert await refusal(ann.upload(File(b"12345"))) == "rate_limited"
+    await ann.upload(File(b"1234"))
+    assert await refusal(ann.upload(File(b"1"))) == "rate_limited"
+    await kim.upload(File(b"More than ten bytes"))
+    system.settings.clock.advance(timedelta(days=1))
+    await ann.upload(File(b"1"))
+
+
+async def test_a_guest_is_not_told_of_a_legal_hold(acme, ann):
+    chat, sentences = await said(ann, agent="echo", turn_id="1"), set()
+    await acme.hold(subject="ann")
+    for deleters in ("guests", "admins"):
+        await acme.configure(deleters=deleters)
+        for deleted in (chat, chat.turn("1")):
+            with pytest.raises(Forbidden) as refused:
+                await deleted.delete()
+            sentences.add(str(refused.value))
+    assert len(sentences) == 1 and len((await chat.read()).turns) == 1
+
+
+async def test_a_shared_chat_does_not_name_an_agent_that_is_closed_to_the_guest(acme, kim, ann):
+    await acme.put_person("kim", content=True, teams=["desk"])
+    own = await said(kim, "marzipan", "support", turn_id="1")
+    await own.share(person="ann")
+    chat = ann.chat(own.id)
+    seen = [await everything_read(chat, "1"), await chat.export(), await chat.turn("1").facts()]
+    seen += [(await ann.list()).rows[0], (await ann.list(shared=True)).rows[0], (await ann.search("marzipan")).rows[0]]
+    for attempt in (chat.send("Hello"), chat.send("Hello", agent="echo"), chat.regenerate("1")):
+        with pytest.raises(Refused) as refused:
+            await attempt
+        seen.append(str(refused.value))
+    assert "support" not in repr(seen)
+    await answer(own.send("Hello", agent="shop"))
+    page = await chat.read()
+    assert [each.agent for each in (page, *page.turns)] == ["shop", "another agent", "shop"]
 
 
 @on_both_databases

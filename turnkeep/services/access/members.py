@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, or_, select, update
 
 from turnkeep.core import access, limits
-from turnkeep.core.access import Role
+from turnkeep.core.access import Caller, Role
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import LINK_PREFIX, Actor
@@ -55,10 +55,11 @@ def to_administer(tx: Tx, context: AccessContext, kind: Kind, name: str) -> Memb
 
 def with_teams(tx: Tx, context: AccessContext, catalog: Catalog) -> AccessContext:
     """With the caller's teams, if the catalog has a use for them."""
-    if not catalog.names_teams:
-        return context
-    teams = frozenset(_teams_of(tx, [context.caller.id]).get(context.caller.id, ()))
-    return replace(context, caller=replace(context.caller, teams=teams))
+    return replace(context, caller=in_teams(tx, context.caller)) if catalog.names_teams else context
+
+
+def in_teams(tx: Tx, caller: Caller) -> Caller:
+    return replace(caller, teams=frozenset(_teams_of(tx, [caller.id]).get(caller.id, ())))
 
 
 def was_removed(tx: Tx, tenant: TenantRow, name: str) -> bool:

@@ -12,11 +12,11 @@ from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.quotas import Meter
 from turnkeep.core.records import TenantRow
-from turnkeep.core.refusals import RateLimited
+from turnkeep.core.refusals import RateLimited, refuse
 from turnkeep.store.tables import chats, meters, uploads
 from turnkeep.store.transaction import Tx
 
-_Kind = Literal["turns", "running", "spending", "uploads"]
+_Kind = Literal["turns", "starts", "running", "spending", "uploads"]
 
 _METER = select(meters.c.since, meters.c.amount).filter_by(holder_id=bindparam("holder"), kind=bindparam("of"))
 _RUNNING = select(func.count()).where(
@@ -53,7 +53,28 @@ def refusal(tx: Tx, context: AccessContext, *, would_run: bool) -> RateLimited |
 def upload_refusal(tx: Tx, caller: Caller) -> RateLimited | None:
     _lock(tx, caller.id, "uploads")
     [(unsent, oldest_at)] = tx.all(_UNSENT, uploader=caller.id, since=tx.now - quotas.DAY)
-    return quotas.upload_refusal(caller, unsent, oldest_at or 0, tx.now)
+    no_room = quotas.bytes_refusal(_read(tx, caller.id, "uploads"), 1, tx.now) if caller.is_guest else None
+    return no_room or quotas.upload_refusal(caller, unsent, oldest_at or 0, tx.now)
+
+
+def count_upload(tx: Tx, guest: Caller, size: int) -> None:
+    """Raises `RateLimited`. A stream's size is known only at its end."""
+    _lock(tx, guest.id, "uploads")
+    uploaded = _read(tx, guest.id, "uploads")
+    refuse(quotas.bytes_refusal(uploaded, size, tx.now))
+    tx.update(
+        meters, quotas.with_more(uploaded, size, quotas.DAY, tx.now)._asdict(), holder_id=guest.id, kind="uploads"
+    )
+
+
+def count_reservation(tx: Tx, context: AccessContext) -> None:
+    """Raises `RateLimited`. A refused start is no turn, but leaves a key, a workflow and a fork's copies."""
+    guest = context.caller
+    if guest.is_guest and (most := quotas.turns_per_minute(context.tenant, guest)):
+        _lock(tx, guest.id, "starts")
+        started = _read(tx, guest.id, "starts")
+        refuse(quotas.rate_refusal(most, started, tx.now))
+        tx.update(meters, quotas.with_turn(started, tx.now)._asdict(), holder_id=guest.id, kind="starts")
 
 
 def count_turn(tx: Tx, context: AccessContext) -> None:

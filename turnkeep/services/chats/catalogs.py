@@ -10,13 +10,14 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import bindparam, delete, select
 
-from turnkeep.core import access
+from turnkeep.core import access, guests
+from turnkeep.core.access import Caller
 from turnkeep.core.catalog import Catalog, Entry
 from turnkeep.core.commands import Actor
-from turnkeep.core.records import as_json
+from turnkeep.core.records import ChatRow, TurnRow, as_json
 from turnkeep.services.access import members
 from turnkeep.services.access.context import load_access
-from turnkeep.store.tables import workers
+from turnkeep.store.tables import chats, workers
 from turnkeep.store.transaction import Row, Tx
 
 ANNOUNCE_SECONDS = 10
@@ -26,6 +27,7 @@ _AWAY, _LONGEST_AWAY = 3600 * 10**6, 24 * 3600 * 10**6
 """An agent is given up after an hour in which another worker ran without it, or else after a day."""
 
 _OF_QUEUE = select(workers).where(workers.c.task_queue == bindparam("queue"))
+_QUEUE_OF_CHAT = select(chats.c.task_queue).where(chats.c.id == bindparam("chat"))
 _entries = msgspec.json.Decoder(list[Entry])
 
 
@@ -61,6 +63,35 @@ def entries(tx: Tx, actor: Actor, task_queue: str) -> list[Entry]:
     rows = _newest_first(tx, task_queue)
     catalog = Catalog(_merged([row for row in rows if _is_alive(tx, row)] or rows[:1]))
     return catalog.offered_to(members.with_teams(tx, context, catalog).caller)
+
+
+class AgentNames:
+    """Agents' names as one caller is shown them. It reads nothing but for a guest, in what others began."""
+
+    def __init__(self, tx: Tx, caller: Caller) -> None:
+        self._tx, self._caller = tx, caller
+        self._offered: dict[str | None, Catalog] = {}
+        self._queues: dict[str, str | None] = {}
+
+    def of_chat(self, chat: ChatRow) -> str:
+        is_known = not self._caller.is_guest or chat.owner_id == self._caller.id
+        return chat.agent if is_known else self._if_offered(chat.agent, chat.task_queue)
+
+    def of_turn(self, turn: TurnRow) -> str:
+        if not self._caller.is_guest or turn.sender_id == self._caller.id:
+            return turn.agent
+        return self._if_offered(turn.agent, self._queue_of(turn.chat_id))
+
+    def _queue_of(self, chat_id: str) -> str | None:
+        if chat_id not in self._queues:
+            self._queues[chat_id] = self._tx.scalar(_QUEUE_OF_CHAT, chat=chat_id)
+        return self._queues[chat_id]
+
+    def _if_offered(self, agent: str, task_queue: str | None) -> str:
+        if task_queue not in self._offered:
+            catalog = Catalog(_merged(_newest_first(self._tx, task_queue or "")))
+            self._offered[task_queue] = Catalog(catalog.offered_to(members.in_teams(self._tx, self._caller)))
+        return agent if self._offered[task_queue].find(agent) else guests.ANOTHER_AGENT
 
 
 def abandoned_queues(tx: Tx) -> list[str]:

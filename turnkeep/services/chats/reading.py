@@ -19,6 +19,7 @@ from turnkeep.core.views import ChatFacts, ChatPage, ChatState, Page, Pin, ReadN
 from turnkeep.services.access import audit
 from turnkeep.services.access.context import ACCESS_QUERY, content_of, load_access, load_access_with
 from turnkeep.services.chats import changing, empty_paths, pins, ratings
+from turnkeep.services.chats.catalogs import AgentNames
 from turnkeep.services.lists import marks
 from turnkeep.services.turns import lookup, paths, stream
 from turnkeep.services.turns.following import Permit
@@ -119,7 +120,7 @@ def _facts(tx: Tx, context: AccessContext) -> ChatFacts:
     whole = ChatFacts(
         id=chat.id,
         tenant=context.tenant.name,
-        agent=chat.agent,
+        agent=AgentNames(tx, context.caller).of_chat(chat),
         owner=chat.owner,
         state=state_for(context.caller, chat),
         turn_count=chat.depth,

@@ -67,7 +67,7 @@ def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
         named = {each: file.part for each, file in uploads.of_caller(tx, context, turn.files).items()}
         refuse(allowed, admission.unless_repeat(turn, lookup.earlier_use(tx, turn.actor, used, turn_id), named))
         return replace(turn, chat=used)
-    if context.caller.is_guest:  # or each refused start would still leave a key, a workflow and a fork's copies
+    if context.caller.is_guest:  # before anything is made for a start that a limit will refuse
         refuse(allowed, quotas.refusal(tx, context, would_run=False))
     if source and after:
         refuse(allowed, *_fork_objections(tx, source, after, turn))
@@ -96,6 +96,7 @@ def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
     parent_id = subject.key_id if subject else tenants.wrapping_key(tx, context.tenant)
     if not tx.insert_new(chats, chat):
         return replace(turn, chat=_opened_already(tx, turn, chat) or _own_reservation(tx, turn, chat) or _taken())
+    quotas.count_reservation(tx, context)
     if (key := tx.create_key(chat.id, "chat", context.tenant.id, parent_id)) is None:
         _taken()
     elif name:

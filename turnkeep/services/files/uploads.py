@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, case, delete, select, update
 from turnkeep.codecs.envelope import new_material
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import access, files, limits
+from turnkeep.core.access import Caller
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.commands import Actor
 from turnkeep.core.parts import File, FilePart
@@ -32,13 +33,13 @@ async def upload(
     """A caller's file, which they may then name in a message."""
     name, file_id, blob = files.file_name(name), str(uuid.uuid4()), _new_blob(store)
     files.media_type(media_type, name, b"")  # a refusal comes before the first byte is read
-    await store.write(_begin_for_caller, actor, file_id, blob)
+    caller = await store.write(_begin_for_caller, actor, file_id, blob)
     try:
         size, start, digest = await _write(store, blob, chunks)
         if not size:
             raise Invalid("The file is empty. If it is a stream, it may have been read already.")
         part = FilePart(file_id, name, files.media_type(media_type, name, start), size, opaque={"sha256": digest})
-        await store.write(_complete, StoredFile(part, blob))
+        await store.write(_complete_for_caller, caller, StoredFile(part, blob))
     except Exception:
         await _abandon(store, blob)
         raise
@@ -110,12 +111,13 @@ def _drop_unless_taken(tx: Tx, blob: Blob) -> bool:
     return not tx.one(select(tables.files.c.id).filter_by(blob_id=blob.id).limit(1))
 
 
-def _begin_for_caller(tx: Tx, actor: Actor, file_id: str, blob: Blob) -> None:
+def _begin_for_caller(tx: Tx, actor: Actor, file_id: str, blob: Blob) -> Caller:
     context = load_access(tx, actor).require(access.UPLOAD)
     caller = context.caller
     refuse(quotas.upload_refusal(tx, caller))
     whose = {"uploader_id": caller.id, "owner": caller.name if caller.is_person else None}
     _begin(tx, blob, id=file_id, tenant_id=context.tenant.id, key_id=context.tenant.records_key_id, **whose)
+    return caller
 
 
 def _begin_for_chat(tx: Tx, chat_id: str, file_id: str, blob: Blob) -> None:
@@ -129,6 +131,12 @@ def _begin(tx: Tx, blob: Blob, /, **row: str | None) -> None:
     """These rows come before the first piece, so that a sweep finds the pieces of an upload that broke off."""
     tx.insert(tables.blobs, id=blob.id, in_objects=blob.in_objects, holder_id=None)
     tx.insert(uploads, **row, blob_id=blob.id, created_at=tx.now, details=None)
+
+
+def _complete_for_caller(tx: Tx, caller: Caller, file: StoredFile) -> None:
+    if caller.is_guest:
+        quotas.count_upload(tx, caller, file.part.size)
+    _complete(tx, file)
 
 
 def _complete(tx: Tx, file: StoredFile) -> None:

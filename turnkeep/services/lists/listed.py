@@ -13,6 +13,7 @@ from turnkeep.core.listing import Change, Place
 from turnkeep.core.retention import Retention
 from turnkeep.core.views import ListRow, moment
 from turnkeep.services.access.context import is_held, load_access
+from turnkeep.services.chats.catalogs import AgentNames
 from turnkeep.services.chats.reading import state_for
 from turnkeep.services.lists import outbox
 from turnkeep.services.lists.teams import OF_PERSON, PERSON
@@ -71,7 +72,7 @@ def rows(tx: Tx, actor: Actor, places: Sequence[tuple[Place, bool]]) -> list[tup
 
 def visible(tx: Tx, context: AccessContext, ids: Sequence[str]) -> dict[str, Visible]:
     """Those of these chats that the caller owns, or may read by a share."""
-    caller, shown = context.caller, {}
+    caller, shown, names = context.caller, {}, AgentNames(tx, context.caller)
     found = {row.chats_id: row for row in tx.all(_ROWS, person=caller.id, ids=ids)}
     keys = tx.keys(found) if caller.content else {}
     for row in found.values():
@@ -87,7 +88,7 @@ def visible(tx: Tx, context: AccessContext, ids: Sequence[str]) -> dict[str, Vis
             title=title,
             title_by_model=title is not None and chat.title_source == "model",
             preview=text_or_none(key, chats.c.preview, retention.preview(chat)),
-            agent=chat.agent,
+            agent=names.of_chat(chat),
             last_activity=moment(chat.activity_at),
             state=state_for(caller, chat),
             unread=chat.activity_count > (row.read_count or 0),

@@ -16,7 +16,7 @@ from turnkeep.core.commands import Actor
 from turnkeep.core.ledger import Entry
 from turnkeep.core.privacy import Receipt
 from turnkeep.core.records import as_json
-from turnkeep.core.refusals import Misconfigured, NotFound, OnHold, no_such_chat, no_such_member, no_such_turn
+from turnkeep.core.refusals import Misconfigured, NotFound, OnHold, Refused, no_such_chat, no_such_member, no_such_turn
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit, members
 from turnkeep.services.access.context import content_of, is_held, load_access, lock_chat
@@ -138,7 +138,9 @@ def _record_dropped(tx: Tx, erasure: _Erasure, dropped: Dropped) -> Erased:
     return Erased(_receipt(tx.all(select(erasures).filter_by(id=erasure_id))[0]), dropped.interrupted)
 
 
-def _on_hold(context: AccessContext) -> OnHold:
+def _on_hold(context: AccessContext) -> Refused:
+    if context.caller.is_guest:
+        return access.guest_cannot_delete()
     remedy = "List the holds." if context.caller.is_at_least("admin") else "Ask an admin."
     return OnHold(f"A legal hold covers something that this would erase, so nothing was. {remedy}")
 

@@ -17,6 +17,7 @@ from turnkeep.core.retention import Retention
 from turnkeep.core.stored_parts import parts_of
 from turnkeep.core.views import TurnFacts, TurnResult, moment
 from turnkeep.services.access.context import content_of, load_access
+from turnkeep.services.chats.catalogs import AgentNames
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import requests
 from turnkeep.store.content import ChatContent, kept, opened
@@ -72,12 +73,14 @@ def earlier_use(tx: Tx, actor: Actor, chat_id: str, turn_id: str) -> EarlierUse:
 
 
 def facts(chat: ChatContent, turn: TurnRow, caller: Caller) -> TurnFacts:
-    return guests.turn_for(caller, turn, _facts(turn, _versions_of(chat, [turn])))
+    return guests.turn_for(caller, turn, _facts(turn, _versions_of(chat, [turn]), AgentNames(chat.tx, caller)))
 
 
 def results(chat: ChatContent, sealed: Sequence[TurnRow], caller: Caller) -> list[TurnResult]:
-    versions = _versions_of(chat, sealed)
-    return [_result(opened(chat.key, turns, turn), _facts(turn, versions), caller, chat.retention) for turn in sealed]
+    versions, names = _versions_of(chat, sealed), AgentNames(chat.tx, caller)
+    return [
+        _result(opened(chat.key, turns, turn), _facts(turn, versions, names), caller, chat.retention) for turn in sealed
+    ]
 
 
 def _versions_of(chat: ChatContent, some: Sequence[TurnRow]) -> dict[str | None, list[str]]:
@@ -89,12 +92,12 @@ def _versions_of(chat: ChatContent, some: Sequence[TurnRow]) -> dict[str | None,
     return versions
 
 
-def _facts(turn: TurnRow, versions: dict[str | None, list[str]]) -> TurnFacts:
+def _facts(turn: TurnRow, versions: dict[str | None, list[str]], names: AgentNames) -> TurnFacts:
     return TurnFacts(
         id=turn.id,
         chat_id=turn.chat_id,
         number=turn.number,
-        agent=turn.agent,
+        agent=names.of_turn(turn),
         sender=turn.sender,
         state=turn.state,
         created_at=moment(turn.created_at),
