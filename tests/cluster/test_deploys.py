@@ -105,6 +105,9 @@ async def test_doctor_notices_a_changed_task_queue_and_a_command_moves_its_chats
         acme = await system.tenant()
         idle, signalled = await said(acme.as_person("kim")), await said(acme.as_person("kim"))
         await acme.as_person("kim").list()
+        await acme.erase(chat=(await said(acme.as_person("kim"))).id)
+        with pytest.raises(NotFound):  # it leaves a reservation, which is no chat either
+            await acme.as_person("kim").start("nobody", "Hello")
     async with running(new, app_of("new", "support")) as system:
         kim = system.chats.tenant(acme.name).as_person("kim")
         # As another service would send it: Temporal alone has this message.

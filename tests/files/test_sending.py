@@ -117,6 +117,7 @@ async def test_a_new_version_keeps_the_files_unless_an_edit_gives_others(system,
     for version, seen in (
         (lambda: chat.regenerate(first.id), [file]),
         (lambda: chat.edit(first.id, "Look"), [file]),
+        (lambda: chat.edit(first.id, ""), [file]),
         (lambda: chat.edit(first.id, files=[other, first.message_parts[0]]), [other, file]),
         (lambda: chat.edit(first.id, "Never mind", files=[]), []),
     ):

@@ -14,7 +14,7 @@ from tests.scripted import Script
 from tests.services.access.table import table_app
 from tests.system import Clock, running
 from tests.troubles import troubles_in
-from turnkeep import ask
+from turnkeep import ask, run_workflow
 from turnkeep.http.app import create_app
 from turnkeep.http.server import serving
 
@@ -25,11 +25,16 @@ async def curious(message):
     return await ask(message)
 
 
+async def shipper(message):
+    return await run_workflow("Ship", task_queue="nobody")
+
+
 @pytest.fixture(scope="package")
 async def troubled_system(settings_on):
     script = Script()
     app = table_app(script)
     app.add(curious)
+    app.add(shipper)
     app.add(script.agent("trusting"), decided_by="sender", allow=["guest"])
     app.add(illustrator(script))
     async with troubles_in(app) as troubles, running(settings_on("sqlite", clock=Clock()), app, script) as system:

@@ -8,15 +8,20 @@ import pytest
 import trustme
 from hpack import Decoder
 
-from tests.system import running, said
-from turnkeep import Unavailable
+from tests.system import environment, running, said
+from turnkeep import Chats, Unavailable
+from turnkeep.ops.doctor import examine
+from turnkeep.ops.health import readiness
 
 PREFACE_BYTES, FRAME_HEAD_BYTES, HEADERS_FRAME = 24, 9, 1
 
 
 @asynccontextmanager
-async def gateway(upstream, authority):
-    """Demands a client certificate, passes HTTP/2 on, and collects each call's headers."""
+async def gateway(upstream, authority, hang_up_at=()):
+    """Demands a client certificate, passes HTTP/2 on, and collects each call's headers.
+
+    It ends the connection at a call of a method in the set `hang_up_at`, which it then takes out.
+    """
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("temporal.test").configure_cert(context)
     authority.configure_trust(context)
@@ -32,11 +37,15 @@ async def gateway(upstream, authority):
             body = await reader.readexactly(int.from_bytes(head[:3]))
             if head[3] == HEADERS_FRAME:
                 calls.append(dict(decoder.decode(body)))
+                if (method := calls[-1][":path"].split("/")[-1]) in hang_up_at:
+                    hang_up_at.remove(method)
+                    return writer.close()
             writer.write(head + body)
 
     async def backward(reader, writer):
         while data := await reader.read(65536):
             writer.write(data)
+        writer.close()
 
     async def relay(from_client, to_client):
         tasks.append(asyncio.current_task())
@@ -57,19 +66,23 @@ async def gateway(upstream, authority):
             await asyncio.gather(*tasks)
 
 
-async def test_tls_and_the_api_key_reach_every_call(temporal, settings_on, tmp_path):
-    authority = trustme.CA()
+def variables_for(address, authority, tmp_path):
     client = authority.issue_cert("worker.test")
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return {
+        "TEMPORAL_ADDRESS": address,
+        "TEMPORAL_API_KEY": "the-key",
+        "TEMPORAL_TLS_SERVER_NAME": "temporal.test",
+        "TEMPORAL_TLS_SERVER_CA_CERT_PATH": str(tmp_path / "ca.pem"),
+        "TEMPORAL_TLS_CLIENT_CERT_DATA": client.cert_chain_pems[0].bytes().decode(),
+        "TEMPORAL_TLS_CLIENT_KEY_DATA": client.private_key_pem.bytes().decode(),
+    }
+
+
+async def test_tls_and_the_api_key_reach_every_call(temporal, settings_on, tmp_path):
+    authority = trustme.CA()
     async with gateway(temporal.address, authority) as (address, calls):
-        variables = {
-            "TEMPORAL_ADDRESS": address,
-            "TEMPORAL_API_KEY": "the-key",
-            "TEMPORAL_TLS_SERVER_NAME": "temporal.test",
-            "TEMPORAL_TLS_SERVER_CA_CERT_PATH": str(tmp_path / "ca.pem"),
-            "TEMPORAL_TLS_CLIENT_CERT_DATA": client.cert_chain_pems[0].bytes().decode(),
-            "TEMPORAL_TLS_CLIENT_KEY_DATA": client.private_key_pem.bytes().decode(),
-        }
+        variables = variables_for(address, authority, tmp_path)
         async with running(settings_on("sqlite", temporal=variables)) as system:
             chat = await said((await system.tenant()).as_person("kim"))
             assert (await chat.facts()).state == "done"
@@ -80,3 +93,17 @@ async def test_tls_and_the_api_key_reach_every_call(temporal, settings_on, tmp_p
         with pytest.raises(Unavailable, match=r"(?i)certificate"):
             async with running(settings_on("sqlite", temporal=variables)):
                 pass
+
+
+async def test_health_and_doctor_outlast_a_connection_that_the_server_ends(
+    temporal, settings_on, tmp_path, monkeypatch
+):
+    authority, hang_up_at = trustme.CA(), {"DescribeNamespace", "DescribeTaskQueue"}
+    async with gateway(temporal.address, authority, hang_up_at) as (address, _):
+        settings = settings_on("sqlite", temporal=variables_for(address, authority, tmp_path))
+        async with Chats.connect(settings) as chats:
+            assert (await readiness(chats.backend))["temporal"]
+        for name, value in environment(settings).items():
+            monkeypatch.setenv(name, value)
+        found = {each.part: each.detail for each in await examine()}
+    assert found["workers"].startswith("No worker polls") and not hang_up_at

@@ -178,7 +178,7 @@ class Chat:
         """Send another message in place of one's own, as a new version of that turn. By default it keeps the files."""
         fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy, "context": context, "notify": notify}
         if files is None:
-            return await send_turn(self._sender, commands.Edit, self.id, text=limits.message(message), **fields)
+            return await send_turn(self._sender, commands.Edit, self.id, text=message, **fields)
         return await send_message(self._sender, commands.Edit, self.id, message, files, **fields)
 
     async def switch(self, turn: str) -> Sent:

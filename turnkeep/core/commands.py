@@ -266,7 +266,8 @@ def checked(command: SomeCommand) -> SomeCommand:
     if isinstance(command, SendTurn):
         _check_turn(command)
     elif isinstance(command, Edit):
-        _check_message(command.text, command.files)
+        # Whether it keeps any files is known only when it is admitted.
+        _check_message(command.text, may_be_blank=command.files != ())
     elif isinstance(command, Share | Unshare) and [command.person, command.team, command.link].count(None) != 2:
         raise Invalid("Name one person, one team or one link.")
     elif isinstance(command, Rate) and command.comment and not command.rating:
@@ -278,13 +279,13 @@ def checked(command: SomeCommand) -> SomeCommand:
     return command
 
 
-def _check_message(text: str, files: tuple[str, ...] | None) -> None:
-    if byte_size(pin_in(text if files else limits.message(text)) or "") > limits.PIN_BYTES:
+def _check_message(text: str, *, may_be_blank: bool) -> None:
+    if byte_size(pin_in(text if may_be_blank else limits.message(text)) or "") > limits.PIN_BYTES:
         raise TooLarge("A pinned fact is at most 2 KiB. Shorten it.")
 
 
 def _check_turn(turn: SendTurn) -> None:
-    _check_message(turn.text, turn.files)
+    _check_message(turn.text, may_be_blank=bool(turn.files))
     if turn.opens and not turn.agent and not turn.fork:
         raise Invalid("A first turn needs an agent. Name one.")
     if (turn.fork or turn.trigger) and not turn.opens:

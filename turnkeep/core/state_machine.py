@@ -500,6 +500,8 @@ class _Machine:
         else:
             known = {file.id: file for file in files.of_message(original)}
             named = tuple(known)
+        if isinstance(asked, Edit) and not named:
+            limits.message(asked.text)
         again = SendTurn(
             id=turn_id,
             chat=chat.id,

@@ -154,7 +154,7 @@ class _Doctor:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         async with asyncio.timeout(_TEMPORAL_SECONDS):
-            pollers = (await temporal.workflow_service.describe_task_queue(request)).pollers
+            pollers = (await temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
         recent = {each.identity for each in pollers if time.time() - each.last_access_time.seconds < _POLL_SECONDS}
         if not recent:
             raise Unavailable(f"No worker polls the task queue {queue!r}. Start one, or check TURNKEEP_TASK_QUEUE.")

@@ -16,7 +16,9 @@ CHECK_SECONDS = 3
 async def describe_namespace(temporal: Client) -> DescribeNamespaceResponse:
     """Unlike gRPC's health check, this needs the right namespace and credentials."""
     request = DescribeNamespaceRequest(namespace=temporal.namespace)
-    return await temporal.workflow_service.describe_namespace(request, timeout=timedelta(seconds=CHECK_SECONDS))
+    return await temporal.workflow_service.describe_namespace(
+        request, retry=True, timeout=timedelta(seconds=CHECK_SECONDS)
+    )
 
 
 async def readiness(backend: Backend) -> dict[str, bool]:

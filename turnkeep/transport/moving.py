@@ -67,9 +67,9 @@ class Mover:
             for run in runs:
                 await self._store.write(task_queues.adopt, run.id.removeprefix(wire.CHAT_PREFIX), source)
         moved, after = 0, ""
-        while chat_ids := await self._store.write(task_queues.move_batch, source, self._target, after):
-            await asyncio.gather(*map(self._restart, chat_ids))
-            moved, after = moved + len(chat_ids), chat_ids[-1]
+        while batch := await self._store.write(task_queues.move_batch, source, self._target, after):
+            await asyncio.gather(*(self._restart(chat.id) for chat in batch))
+            moved, after = moved + sum(chat.status == "live" for chat in batch), batch[-1].id
         async for runs in self._runs.pages(_open_runs_on(source), _RUNS_A_PAGE):
             await asyncio.gather(*map(self._end, runs))
         await self._store.write(task_queues.forget, source)

@@ -35,7 +35,7 @@ class SearchAttributes:
             keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
             request = AddSearchAttributesRequest(namespace=self._temporal.namespace, search_attributes=keywords)
             try:
-                await self._temporal.operator_service.add_search_attributes(request)
+                await self._temporal.operator_service.add_search_attributes(request, retry=True)
             except RPCError as error:
                 names = ", ".join(keywords)
                 logger.warning("Chats cannot be searched until %s are registered: %s", names, error.message)

@@ -24,3 +24,11 @@ async def test_a_guest_approves_their_own_call_and_answers_a_question_by_message
     await expect(tab.turns).to_have_count(2)
     await expect(tab.unsent).to_have_count(0)
     await expect(tab.page.get_by_role("alert")).to_have_count(0)
+
+
+async def test_a_wait_for_a_workflow_is_shown_as_nobodys_to_decide(console, kim):
+    chat = await said(kim, "Ship it", "shipper")
+    tab = await console("kim", chat.id)
+    await expect(tab.cards).to_contain_text("shipper waits for the workflow Ship-")
+    await expect(tab.cards).to_contain_text("It goes on when the workflow ends.")
+    await chat.stop()

@@ -16,6 +16,8 @@ async def test_a_search_leads_to_its_turn_and_its_words_are_in_no_address(consol
     box, results = tab.page.get_by_role("searchbox"), tab.page.get_by_label("Results").get_by_role("link")
 
     await tab.page.get_by_role("link", name="Search").click()
+    await box.fill("🎂")
+    await expect(tab.main).to_contain_text("Type a letter or a digit")
     await box.fill("nowhere")
     await expect(tab.main).to_contain_text("No chat has all of these words")
     await box.fill("CREME bru")

@@ -101,9 +101,11 @@ async def test_it_is_sealed_held_exported_and_erased_with_its_subject_and_a_repe
         await acme.erase(chat=chat.id)
     await acme.release(subject=marker)
     assert (await acme.erase(subject=marker)).counts["turns"] == 1
-    for attempt in (chat.read(), kim.import_chat("support", messages, title=marker, data_subject=marker)):
-        with pytest.raises(NotFound):
-            await attempt
+    with pytest.raises(NotFound):
+        await chat.read()
+    with pytest.raises(NotFound, match=r"imported before.* a new import ID"):
+        await kim.import_chat("support", messages, title=marker, data_subject=marker)
+    await kim.import_chat("support", messages, title=marker, data_subject=marker, import_id="anew")
 
 
 async def test_a_repeat_gives_the_same_chat_even_at_the_same_time_or_after_it_went_on(kim, lee):

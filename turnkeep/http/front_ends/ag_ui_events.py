@@ -13,7 +13,7 @@ from turnkeep.core.stream import Channel
 from turnkeep.core.views import Request, TurnResult
 from turnkeep.http.front_ends.draft import Attachment, ChangedCard, Draft, MoreText, Shown, ToolCard, card_of
 from turnkeep.http.front_ends.files import FileUrls
-from turnkeep.http.front_ends.page_chat import Exchange, answer_id, status_of
+from turnkeep.http.front_ends.page_chat import Exchange, answer_id
 
 _ENCODER = EventEncoder()
 _APPROVAL = {
@@ -54,7 +54,7 @@ class RunWriter:
     async def write(self, turn_id: str, draft: Draft) -> bytes:
         events: list[ag.BaseEvent] = []
         if self._replaces or self._shown.is_outdated_by(draft):
-            ending, self._shown, self._replaces = self._end_text(), Shown(), False
+            ending, self._shown, self._replaces = self._end_text(), Shown(has_status=self._shown.has_status), False
             messages = await _answer_messages(turn_id, self._shown.catch_up(draft), self._urls)
             written = b"".join(map(frame, ending)) + self._snapshot(messages)
         else:
@@ -71,8 +71,8 @@ class RunWriter:
                             message_id=made.id, activity_type=made.activity_type, content=made.content
                         )
                     )
-        if draft.status and not draft.requests:
-            events.append(ag.CustomEvent(name="status", value=status_of(draft.status)))
+        if status := self._shown.new_status(draft):
+            events.append(ag.CustomEvent(name="status", value=status))
         return written + b"".join(map(frame, events))
 
     def finish(self, draft: Draft, state: Any) -> bytes:

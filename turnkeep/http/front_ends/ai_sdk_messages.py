@@ -12,7 +12,7 @@ from turnkeep.core.stream import Channel
 from turnkeep.core.views import TurnResult
 from turnkeep.http.front_ends.draft import Attachment, ChangedCard, Draft, MoreText, Shown, ToolCard
 from turnkeep.http.front_ends.files import FileUrls
-from turnkeep.http.front_ends.page_chat import Exchange, answer_id, status_of
+from turnkeep.http.front_ends.page_chat import Exchange, answer_id
 
 REWOUND = "The answer started over. Load the chat again to see it."
 
@@ -106,6 +106,8 @@ class MessageWriter:
                 made = [_source_chunk(news.number, news.part)]
             for chunk in made:
                 yield chunk
+        if status := self._shown.new_status(draft):
+            yield chunks.DataChunk(type="data-status", data=status, transient=True)
         for chunk in self._closing(draft):
             yield chunk
 
@@ -122,11 +124,7 @@ class MessageWriter:
 
     def _closing(self, draft: Draft) -> list[chunks.BaseChunk]:
         if not (draft.ended or draft.requests):
-            return (
-                [chunks.DataChunk(type="data-status", data=status_of(draft.status), transient=True)]
-                if draft.status
-                else []
-            )
+            return []
         made, self.is_finished = self._end_text(), True
         if not (turn := draft.ended):
             for asked in draft.requests:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from turnkeep.core.parts import TOOL_FAILED, FilePart, SourcePart
 from turnkeep.core.parts import ReasoningPart as Reasoning
@@ -167,6 +167,15 @@ class Shown:
     cards: dict[str, str] = field(default_factory=dict)
     """The state of each."""
     attachments: int = 0
+    has_status: bool = False
+
+    def new_status(self, draft: Draft) -> dict[str, Any] | None:
+        """What to tell the page of why nothing is being written. When that is over, its `status` is null, once."""
+        had_status, event = self.has_status, None if draft.requests else draft.status
+        self.has_status = event is not None
+        if event:
+            return {"status": event.type, "seconds": event.seconds or None, "cause": event.cause}
+        return {"status": None, "seconds": None, "cause": None} if had_status else None
 
     def is_outdated_by(self, draft: Draft) -> bool:
         """Whether the page holds text that was taken back."""

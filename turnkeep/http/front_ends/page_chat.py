@@ -46,10 +46,6 @@ def answer_id(turn_id: str) -> str:
     return f"{turn_id}:answer"
 
 
-def status_of(event: Event) -> dict[str, Any]:
-    return {"status": event.type, "seconds": event.seconds or None, "cause": event.cause}
-
-
 def _grouped(turns: Sequence[TurnResult]) -> list[list[TurnResult]]:
     groups: list[list[TurnResult]] = []
     for turn in turns:
@@ -238,6 +234,8 @@ class PageChat:
                         break
                     if events and events[-1].type == "waiting":
                         draft.wait_for(await self._to_settle(turn))
+                        if not draft.requests and (await turn.facts()).state != "waiting":
+                            draft.status = None  # it was settled, and no worker has said so yet
                     yield draft
                     if draft.requests:
                         return

@@ -18,7 +18,7 @@ from turnkeep.core.importing.transcript import ImportedTurn
 from turnkeep.core.limits import MIB
 from turnkeep.core.parts import FilePart
 from turnkeep.core.records import as_json
-from turnkeep.core.refusals import AlreadyExists, no_such_chat, refuse
+from turnkeep.core.refusals import AlreadyExists, NotFound, no_such_chat, refuse
 from turnkeep.core.transitions import FinishImport, ImportTurn
 from turnkeep.services.access.context import load_access
 from turnkeep.services.chats import catalogs, changing, reserving
@@ -71,7 +71,12 @@ def _begin(
     named = msgspec.msgpack.encode(("import", context.caller.id, import_id or digest))
     key = tx.key(context.tenant.records_key_id).digest(named).hex()
     if chat_id := lookup.chat_of(tx, context.tenant.id, key):
-        _check_repeat(tx, load_access(tx, actor, chat_id).chat.id, key, digest)
+        if not load_access(tx, actor, chat_id).is_live:
+            raise NotFound(
+                "This was imported before, and that chat has been deleted or has expired. A repeat does not bring "
+                "it back. To import it as a new chat, give a new import ID."
+            )
+        _check_repeat(tx, chat_id, key, digest)
         return _Import(actor, agent, chat_id, key, None)
 
     catalog = Catalog(catalogs.entries(tx, actor, task_queue))

@@ -50,6 +50,17 @@ scenario("HttpAgent settles an approval as an interrupt, also after a reload", a
   assert.deepEqual(all(agent).slice(5), ["refund 43", "Let me look.", "refund", "The tool call was denied.", "All done."]);
 });
 
+scenario("HttpAgent is told when a wait for staff is over", async () => {
+  const agent = page(), statuses = [];
+  const said = agent.say("discount 11", {}, { onCustomEvent: ({ event }) => void statuses.push(event.value.status) });
+  await until(() => statuses.includes("waiting"));
+  const { chat_id } = await (await call("gus", "GET", `/ai-sdk/shop/${agent.threadId}/messages`)).json();
+  const { rows } = await (await call("olga", "GET", `/requests?chat=${chat_id}`)).json();
+  await call("olga", "POST", `/requests/${rows[0].id}/approve`);
+  await said;
+  assert.deepEqual(statuses, ["waiting", null]);
+});
+
 scenario("HttpAgent answers a question", async () => {
   const agent = page(), word = unique();
   await agent.say(`choose ${word}`);

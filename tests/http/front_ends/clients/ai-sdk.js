@@ -65,9 +65,10 @@ scenario("useChat approves a tool call after a reload", async () => {
 });
 
 scenario("useChat denies a tool call, which stays denied", async () => {
-  const chat = page(), word = unique();
+  const statuses = [], chat = page({ onData: (part) => statuses.push(part.data.status) }), word = unique();
   await chat.sendMessage({ text: `refund ${word}` });
   await decide(chat, false, "Changed my mind");
+  assert.deepEqual(statuses, [], "it waits for nobody else");
   assert.deepEqual(parts(chat.lastMessage), ["Let me look.", "tool-refund output-denied", "All done."]);
   const reloaded = await chat.reloaded();
   assert.deepEqual(all(reloaded), all(chat));
@@ -84,6 +85,7 @@ scenario("useChat keeps streaming while staff decide", async () => {
   const { rows } = await (await call("olga", "GET", `/requests?chat=${chat.lastMessage.metadata.chatId}`)).json();
   await call("olga", "POST", `/requests/${rows[0].id}/approve`);
   await sent;
+  assert.deepEqual(statuses, ["waiting", null]);
   assert.deepEqual(parts(chat.lastMessage), ["Let me look.", "tool-discount output-available", "All done."]);
   assert.deepEqual([card(chat).input, card(chat).output], [{}, ""], "a guest sees only the tools that are shown");
 });

@@ -8,13 +8,15 @@ import { hrefOf } from "../route.js";
 import { Alert, Icon, html, useLayoutEffect, useRef, useState } from "../view.js";
 import { Pairs } from "./facts.js";
 
-const KINDS = { approval: "Approval", question: "Question", budget: "Budget", event: "Event" };
-const ACCEPTED = { approval: "Approved", question: "Answered", budget: "Granted", event: "Sent" };
+const KINDS = { approval: "Approval", question: "Question", budget: "Budget", event: "Event", workflow: "Workflow" };
+const ACCEPTED = { approval: "Approved", question: "Answered", budget: "Granted", event: "Sent", workflow: "Ended" };
 const TOO_LATE = "Your decision came too late, and did not count.";
 
 function headline({ kind, agent, name }) {
   if (kind === "approval") return html`<bdi>${agent}</bdi> wants to run <code>${name}</code>`;
-  if (kind === "event") return html`<bdi>${agent}</bdi> waits for the event <code>${name}</code>`;
+  if (kind === "event" || kind === "workflow") {
+    return html`<bdi>${agent}</bdi> waits for the ${kind} <code>${name}</code>`;
+  }
   return html`<bdi>${agent}</bdi> ${kind === "question" ? "has a question" : "has reached its budget for this turn"}`;
 }
 
@@ -48,6 +50,7 @@ export function Request({ facts, details, linksToChat }) {
   const wasLate = action.error?.code === "already_decided";
   const isOpen = facts.state === "open" && !wasLate;
   const decider = facts.to === "sender" ? html`<bdi>${facts.sender}</bdi>` : "an operator";
+  const awaited = facts.kind === "workflow" ? "It goes on when the workflow ends." : html`Waiting for ${decider}.`;
   const controls = html`
     <form onSubmit=${submit}>
       <fieldset class="buttons" disabled=${isNew || isSent || action.isBusy}>
@@ -66,7 +69,7 @@ export function Request({ facts, details, linksToChat }) {
       </header>
       <h2>${headline(facts)}</h2>
       ${details && html`<${Details} ...${details} />`}
-      ${isOpen && (facts.may_decide ? controls : html`<p class="quiet">Waiting for ${decider}.</p>`)}
+      ${isOpen && (facts.may_decide ? controls : html`<p class="quiet">${awaited}</p>`)}
       ${isOpen ? html`<${Alert} error=${action.error} />` : html`<${Outcome} ...${facts} wasLate=${wasLate} />`}
     </article>
   `;

@@ -47,6 +47,7 @@ export function Search() {
   const showMore = () => setWanted({ query, count: count + PAGE });
   const isCurrent = found?.query === text;
   const note = found?.rows.length ? "" : "No chat has all of these words in one turn or in its title.";
+  const hint = text.trim() && !hasWord(text) && "Type a letter or a digit. Emoji and other signs are not searched.";
   return html`
     <${PageHeader} title="Search" subtitle="Your chats, archived and shared ones too" />
     <div class="scrolls">
@@ -66,7 +67,7 @@ export function Search() {
         </div>
         <${Alert} error=${error}>The search failed.<//>
         <div class="results" aria-busy=${hasWord(text) && !isCurrent}>
-          <p class="quiet" role="status">${isCurrent && note}</p>
+          <p class="quiet" role="status">${hint || (isCurrent && note)}</p>
           <ul aria-label="Results">${found?.rows.map(Result)}</ul>
           <${ShowMore} key=${query} hasMore=${found?.hasMore} onMore=${showMore} />
         </div>
