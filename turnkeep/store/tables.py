@@ -474,6 +474,9 @@ list_rows = _table(
     sqlite_with_rowid=False,
 )
 
+# It changes when a list's pending rows are published, so that whoever watches the list can tell that it had any.
+list_stamps = _table("list_stamps", OUTLASTS_CHATS, _key("list_id"), _required("stamp"))
+
 audit = _table(
     "audit",
     OUTLASTS_CHATS,

@@ -158,6 +158,7 @@ def _remove(tx: Tx, context: AccessContext, member: MemberRow) -> None:
     for column in (
         shares.c.grantee_id,
         tables.list_rows.c.list_id,
+        tables.list_stamps.c.list_id,
         tables.tokens.c.member_id,
         tables.payloads.c.key_id,
         identities.c.person_id,

@@ -32,8 +32,7 @@ from turnkeep.store.transaction import Row, Tx, prefixed
 _TABLE_OF: dict[type, Table] = {TurnRow: turns, RequestRow: tables.requests, PinRow: tables.pins}
 _DELETED = {"turn": turns, "pin": tables.pins, "journal": tables.journal}
 _SEEN_BY_NO_READER = {"epoch", "attempts"}
-_SHOWN_IN_LISTS = {"activity_at", "agent"}
-_SHOWN_IN_ROWS = {*_SHOWN_IN_LISTS, "state", "title", "preview"}
+_SHOWN_IN_LISTS = {"activity_at", "agent", "state", "waits", "deciders", "title", "preview"}
 _QUEUE = (
     select(*TURN_FACTS.columns)
     .where(turns.c.chat_id == bindparam("chat"), turns.c.number > bindparam("after"), turns.c.state == "queued")
@@ -219,10 +218,9 @@ def save(tx: Tx, loaded: ChatRow, chat: ChatRow, *, has_other_writes: bool = Fal
     tx.defer(_guarded_update(tuple(changes)), chat=chat.id, loaded=loaded.version, new_version=chat.version, **values)
     if changes.keys() & _SHOWN_IN_LISTS and chat.owner_id and not chat.trigger:
         outbox.add(tx, chat)
+        tx.topics.add(list_topic(chat.owner_id))
     if changes.keys() - _SEEN_BY_NO_READER or has_other_writes:
         tx.topics.add(state_topic(chat.id))
-    if changes.keys() & _SHOWN_IN_ROWS and chat.owner_id:
-        tx.topics.add(list_topic(chat.owner_id))
     if loaded.waits or chat.waits:
         tx.topics.add(requests_topic(chat.tenant_id))
     return chat

@@ -1,12 +1,13 @@
 """List rows that have yet to be published: a person's to their workflow, and a team's to its members' consoles."""
 
+import secrets
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Executable, bindparam, case, delete, exists, select, true, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.core.records import ChatRow
-from turnkeep.store.tables import chats, list_rows, members
+from turnkeep.store.tables import chats, list_rows, list_stamps, members
 from turnkeep.store.topics import list_topic
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
 
@@ -102,4 +103,5 @@ def acknowledge(tx: Tx, list_id: str, changes: Sequence[Change]) -> None:
         heard.append(({"list": list_id, "chat": chat_id, "version": version}, change.shelf))
     tx.defer_each(_FORGET, [row for row, shelf in heard if shelf is None])
     tx.defer_each(_CLEAR, [row for row, _ in heard])
+    tx.put(list_stamps, [{"list_id": list_id, "stamp": secrets.token_hex(8)}], replace=("stamp",))
     tx.topics.add(list_topic(list_id))

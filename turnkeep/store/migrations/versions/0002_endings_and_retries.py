@@ -140,6 +140,11 @@ def _add_guests(is_sqlite: bool) -> None:
         sa.PrimaryKeyConstraint("tenant_id", name="access_stamps_pk"),
     )
     op.create_table(
+        "list_stamps",
+        *(sa.Column(name, TEXT, nullable=False) for name in ("list_id", "stamp")),
+        sa.PrimaryKeyConstraint("list_id", name="list_stamps_pk"),
+    )
+    op.create_table(
         "removed_people",
         *(sa.Column(name, TEXT, nullable=False) for name in ("tenant_id", "name")),
         sa.PrimaryKeyConstraint("tenant_id", "name", name="removed_people_pk"),
