@@ -831,7 +831,8 @@ class _Machine:
                 fields["memory"] = as_json(ending.memory)
             if ending.state == "done" and turn.retry_of:
                 self.writes.append(DropContexts(turn.retry_of))
-        self._update(turn, **fields, **self._usage_after(turn, ending.usage), reasoning=ending.reasoning or None)
+        fields |= self._usage_after(turn, ending.usage) | {"agent_usage": None}
+        self._update(turn, **fields, reasoning=ending.reasoning or None)
 
     # Turns are deleted
 

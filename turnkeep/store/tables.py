@@ -273,7 +273,7 @@ turns = _table(
     _required("summary_covers", int),
     _optional("handed_over_to"),
     _optional("origin"),  # for a copy in a fork: the chat in which it was said
-    _optional("agent_usage"),  # the part of `usage` that its agent has spent, as opposed to the title request
+    _optional("agent_usage"),  # until it ends: the part of `usage` that its agent spent, and not its title request
     _optional("finish"),
     _optional("error_code"),
     _optional("delayed_by"),

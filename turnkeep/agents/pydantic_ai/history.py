@@ -124,6 +124,8 @@ def parts_of(
         following = messages[at + 1] if at + 1 < len(messages) else None
         is_seen = not _is_rejected(following) and not (at == last_reply and shown is not None)
         [dumped] = json.loads(as_text(ModelMessagesTypeAdapter.dump_python([message], mode="json", fallback=str)))
+        if usage := dumped.get("usage"):  # most of its counts are 0, which is their default
+            dumped["usage"] = {name: value for name, value in usage.items() if value or name == "cost"}
         header = {"message": _lean(dumped, "parts")}
         for own, fields in zip(message.parts, dumped["parts"], strict=True):
             if at == 0 and isinstance(own, sdk.UserPromptPart | sdk.SystemPromptPart):

@@ -79,8 +79,11 @@ def upgrade() -> None:
         for name in ("parts", "tool_parts", "memory", "stream", "stream_tools"):
             turns.add_column(sa.Column(name, sa.LargeBinary()))
     op.add_column("chunks", sa.Column("tool", sa.LargeBinary()))
-    if not is_sqlite:  # a plan made while a vacuum had cut this table to nothing would scan it as it fills again
+    if not is_sqlite:
+        # A plan made while a vacuum had cut this table to nothing would scan it as it fills again.
         op.execute("ALTER TABLE chunks SET (vacuum_truncate = false)")
+        # A turn of up to half a page stays in its row. Each value that is moved out takes an index entry and a lookup.
+        op.execute("ALTER TABLE turns SET (toast_tuple_target = 4080)")
     tools = sa.text("tool_parts IS NOT NULL OR stream_tools IS NOT NULL")
     op.create_index(
         "turns_with_tools", "turns", ["tenant_id", "created_at"], sqlite_where=tools, postgresql_where=tools
