@@ -5,7 +5,7 @@ PYTEST := pytest -n 3 --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile --python-version 3.11 --quiet --no-header --no-annotate
 
 # What `make lowest` and `make newest` run: the tests of agents and of codecs. For all: make lowest TESTS=tests
-TESTS ?= tests/agents tests/bad_input/test_messages.py tests/formats/test_format_1.py tests/test_secrecy.py
+TESTS ?= tests/agents tests/bad_input/test_messages.py tests/formats/test_format_1.py tests/formats/test_format_2.py tests/formats/test_histories.py tests/test_secrecy.py
 NEIGHBOURS := pydantic-ai 'pydantic-ai-slim[google,anthropic,bedrock]' litellm langchain-openai logfire
 
 .PHONY: bench chaos soak upgrade demo test lowest newest neighbours lint format constraints

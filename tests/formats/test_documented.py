@@ -7,10 +7,13 @@ import json
 import os
 import re
 import sqlite3
+import struct
 import uuid
+import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -18,21 +21,25 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from tests.formats.recorded import load, restore
+from tests.formats.recorded import FORMAT_2, FORMATS, ROOT_KEY, TEXT
 from tests.system import said
 from turnkeep.store.schema import migrate
 
 PAGE = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
 COLUMNS = re.findall(r"^\| `(\w+)\.(\w+)` \| `?([\w ]+?)`? \| `(\S+)` \| (\w+)", PAGE, re.MULTILINE)
 
+only_format_2 = pytest.mark.parametrize("stored", [FORMAT_2], ids=str, indirect=True)
+
 
 class Keys:
     def __init__(self, root_key, wrapped):
         root = base64.urlsafe_b64decode(root_key.removeprefix("tk1_") + "=")
         self._root_id = str(uuid.UUID(bytes=hashlib.sha256(b"turnkeep root key" + root).digest()[:16]))
-        self._root, self._wrapped = root, wrapped
+        self._root, self._wrapped, self.of_blobs = root, wrapped, {}
 
     def material(self, key_id):
+        if key_id in self.of_blobs:
+            return self.of_blobs[key_id]
         return self._root if key_id == self._root_id else self.open(self._wrapped[key_id], f"key/{key_id}")
 
     def open(self, sealed, context, key_id=None):
@@ -59,17 +66,70 @@ def open_payload(keys, stored, workflow_id, encoding, data):
     return plain
 
 
+def unfolded(turn):
+    events, tools = [], turn.get("stream_tools", {})
+    whole, held = {"text": turn.get("answer"), "reasoning": turn.get("reasoning")}, {"text": 0, "reasoning": 0}
+    for offset, entry in enumerate(turn["stream"], 1):
+        if isinstance(entry, int):
+            kind = "text" if entry > 0 else "reasoning"
+            entry = {"type": kind, "text": whole[kind][held[kind] :][: abs(entry)]}
+        event = {"type": "text", "text": entry} if isinstance(entry, str) else dict(entry)
+        if str(offset) in tools:
+            event["arguments" if event["type"] == "tool_call" else "result"] = tools[str(offset)]
+        held["reasoning" if "reasoning" in event["type"] else "text"] += len(event.get("text", "")) - event.get(
+            "drop", 0
+        )
+        events.append(event | {"offset": offset})
+    return events
+
+
+def may_have(terms, term):
+    hashed, blocks = zlib.crc32(term.encode()), struct.unpack(f"<{len(terms) // 8}Q", terms)
+    bits = hashlib.sha256((hashed >> 20).to_bytes(2, "big")).digest()[:5]
+    return all(blocks[hashed % len(blocks)] >> bit % 64 & 1 for bit in bits)
+
+
+@pytest.fixture(scope="module", params=FORMATS, ids=str)
+def stored(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def rows(tmp_path_factory):
+def rows(stored, tmp_path_factory):
     path = tmp_path_factory.mktemp("format") / "turnkeep.db"
-    migrate(restore(f"sqlite:///{path}"))
+    migrate(stored.restore(f"sqlite:///{path}"))
     with closing(sqlite3.connect(path)) as connection:
         connection.row_factory = sqlite3.Row
         yield lambda query: [dict(row) for row in connection.execute(query)]
 
 
-def test_the_vectors_open_and_the_spoilt_ones_do_not():
-    given = load("vectors.json")
+@pytest.fixture(scope="module")
+def keys(rows):
+    return Keys(ROOT_KEY, {row["id"]: row["wrapped"] for row in rows("SELECT * FROM keys")})
+
+
+@pytest.fixture(scope="module")
+def opened(rows, keys):
+    """By table: its rows, with their sealed columns opened and without their NULLs. Erased chats' are left out."""
+    read = {"text": bytes.decode, "JSON": json.loads, "MessagePack": msgspec.msgpack.decode, "bytes": bytes}
+    found = {table: rows(f"SELECT * FROM {table}") for table, *_ in COLUMNS}
+    destroyed = {row["id"] for row in rows("SELECT id FROM keys WHERE wrapped IS NULL")}
+    for table, column, key, context, holds in COLUMNS:
+        found[table] = [row for row in found[table] if row.get(key) not in destroyed]
+        for row in found[table]:
+            if (sealed := row.pop(column)) is not None:
+                row[column] = read[holds](keys.open(sealed, context.format(**row), row.get(key)))
+                if table in ("files", "uploads"):
+                    keys.of_blobs[row["blob_id"]] = base64.b64decode(row[column]["blob"]["key"])
+    return found
+
+
+def values(opened, table, column):
+    return [row[column] for row in opened[table] if column in row]
+
+
+def test_the_vectors_open_and_the_spoilt_ones_do_not(stored):
+    given = stored.load("vectors.json")
     keys = Keys(given["root_key"], {key_id: bytes.fromhex(wrapped) for key_id, wrapped in given["keys"].items()})
     for vector in given["vectors"]:
         plain, data = None, bytes.fromhex(vector["data"])
@@ -78,45 +138,41 @@ def test_the_vectors_open_and_the_spoilt_ones_do_not():
         assert plain == vector["plain"]
     opened = [vector for vector in given["vectors"] if vector["plain"]]
     assert {vector["encoding"] for vector in opened} == {"binary/turnkeep", "binary/turnkeep-reference"}
-    assert {vector["workflow_id"].split("-")[1] for vector in opened} == {"chat", "list", "erasure"}
+    since_format_2 = {"dispatch", "watch", "ledger"} if stored.number > 1 else set()
+    assert {vector["workflow_id"].split("-")[1] for vector in opened} == {"chat", "list", "erasure", *since_format_2}
 
 
-def test_each_column_opens_as_the_page_says(rows):
-    keys = Keys(load("vectors.json")["root_key"], {row["id"]: row["wrapped"] for row in rows("SELECT * FROM keys")})
-    found = {}
-    for table, column, key, context, holds in COLUMNS:
-        for row in rows(f"SELECT * FROM {table} WHERE {column} IS NOT NULL"):
-            plain = keys.open(row[column], context.format(**row), row.get(key))
-            read = {"text": bytes.decode, "JSON": json.loads, "MessagePack": bytes}[holds]
-            found.setdefault(f"{table}.{column}", []).append(read(plain))
-    not_in_format_1 = {
-        "turns.carried",
-        "turns.error",
-        "turns.files",
-        "turns.carried_parts",
-        "turns.memory",
-        "turns.stream",
-        "turns.stream_tools",
-        "turns.message_context",
-        "chunks.tool",
-        "files.details",
-        "uploads.details",
-        "pieces.sealed",
-        "ratings.comment",
-        "search_filters.terms",
-    }  # the first takes 32 KiB
-    assert {f"{table}.{column}" for table, column, *_ in COLUMNS} - found.keys() <= not_in_format_1
-    assert "Grüße, 世界 👋\nand a NUL: \0." in found["turns.message"]
-    assert (found["audit.reason"], found["holds.subject"]) == (["Ticket 12"], ["customer-7"])
-    [subject] = rows("SELECT tag, t.records_key_id FROM subjects JOIN tenants t ON t.id = tenant_id")
-    assert subject["tag"] == keys.digest(b"customer-7", subject["records_key_id"])
+def test_each_column_opens_as_the_page_says(rows, keys, opened):
+    assert TEXT in values(opened, "turns", "message")
+    assert (values(opened, "audit", "reason"), values(opened, "holds", "subject")) == (["Ticket 12"], ["customer-7"])
+    tags = rows("SELECT tag, t.records_key_id FROM subjects JOIN tenants t ON t.id = tenant_id")
+    assert keys.digest(b"customer-7", tags[0]["records_key_id"]) in [row["tag"] for row in tags]
 
 
-def test_the_page_names_every_binary_column(rows):
+@only_format_2
+def test_streams_files_and_search_filters_read_as_the_page_says(stored, opened):
+    facts, compared = stored.load("facts.json"), set()
+    turns = {(turn["chat_id"], turn["number"]): turn for turn in opened["turns"]}
+    for name, chat in facts["seen"].items():
+        for seen in chat["versions"]:
+            if "stream" in (turn := turns[facts["chats"][name], seen["number"]]):
+                assert unfolded(turn) == seen["events"][:-1]
+                compared |= {event["type"] for event in seen["events"]}
+    assert compared >= {"text", "reasoning", "rewind", "tool_call", "tool_result", "waiting"}
+    assert {b"Oolong", b"Not sent"} <= set(values(opened, "pieces", "sealed"))
+    [terms] = [row["terms"] for row in opened["search_filters"] if row["chat_id"] == facts["chats"]["everyday"]]
+    assert all(may_have(terms, term) for term in ("gru", "grus", "grusse", "世", "世界"))
+    assert not all(may_have(terms, term) for term in ("coffee", "cocoa"))
+
+
+@only_format_2
+def test_the_page_gives_every_sealed_column_and_names_every_other_binary_one(rows):
     binary = rows(
-        "SELECT t.name AS t, c.name AS c FROM sqlite_master t, pragma_table_info(t.name) c WHERE c.type = 'BLOB'"
+        "SELECT t.name || '.' || c.name AS name FROM sqlite_master t, pragma_table_info(t.name) c WHERE c.type = 'BLOB'"
     )
-    assert [column for column in binary if "`{t}.{c}`".format(**column) not in PAGE] == [{"t": "keys", "c": "wrapped"}]
+    others = {row["name"] for row in binary} - {f"{table}.{column}" for table, column, *_ in COLUMNS}
+    assert others == {"keys.wrapped", "subjects.tag", "commands.fingerprint", "tokens.hash"}
+    assert all(f"| `{name}` |" in PAGE for name in others - {"keys.wrapped"})
 
 
 async def test_a_command_that_it_seals_is_applied(sqlite_system):

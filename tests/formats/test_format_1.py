@@ -1,47 +1,30 @@
-"""What was stored in format 1 still opens, goes on and replays."""
+"""What was stored in format 1 still opens and goes on."""
 
 import pytest
 from pydantic_ai import RunContext
 from sqlalchemy import select
-from temporalio.api.common.v1 import Payload
-from temporalio.client import Client, WorkflowHistory
-from temporalio.worker import Replayer
-from temporalio.workflow import NondeterminismError
 
 from tests.agents.sdks import Sdk
 from tests.fake_provider import FakeProvider, Reply
 from tests.formats import recorded
-from tests.formats.recorded import FOLDER, ROOT_KEY, SDKS, connected, load, restore
-from tests.system import answer, running, unique
-from turnkeep import Chats, File, NotFound, Settings
-from turnkeep.codecs.converter import data_converter
-from turnkeep.codecs.payloads import JSON, SealingCodec
-from turnkeep.core import wire
+from tests.formats.recorded import FORMAT_1, SDKS
+from tests.system import answer, running
+from turnkeep import Chats, File, NotFound
 from turnkeep.core.stream import text_of
 from turnkeep.services.search import index
 from turnkeep.services.turns import stream
 from turnkeep.store import tables
 from turnkeep.store.database import open_store
-from turnkeep.store.schema import migrate
-from turnkeep.transport.runs import Runs
-from turnkeep.worker import WORKFLOWS, App
-from turnkeep.workflows import chat_list
+from turnkeep.worker import App
 
 
 @pytest.fixture
-async def settings(empty_database, temporal):
-    migrate(url := restore(empty_database()))
-    address = {"TEMPORAL_ADDRESS": temporal.address}
-    yield Settings(database_url=url, root_key=ROOT_KEY, task_queue=unique("queue"), temporal=address)
-    # The next copy of the database has the same IDs, and another task queue.
-    runs = Runs(await Client.connect(temporal.address), 30)
-    with connected(url) as connection:
-        for kind, key_id in connection.execute(select(tables.keys.c.kind, tables.keys.c.id)).all():
-            await runs.end(wire.chat_workflow(key_id) if kind == "chat" else wire.list_workflow(key_id), "Done.")
+def stored():
+    return FORMAT_1
 
 
 async def test_its_chats_open_and_go_on_and_its_waiting_turns_resume(settings):
-    facts, ran = load("facts.json"), []
+    facts, ran = FORMAT_1.load("facts.json"), []
     async with Chats.connect(settings) as chats:  # before a worker's sweep can admit the rename that waits
         assert (await chats.tenant(facts["tenant"]).as_person("kim").chat(facts["chat"]).read()).title == "Tea"
     async with FakeProvider(recorded.script) as provider, running(settings, recorded.app(provider.url, ran)) as system:
@@ -104,7 +87,7 @@ async def test_the_sweep_folds_its_ended_streams_and_they_read_the_same(settings
         await system.chats.sweep()
         store = system.chats.backend.store
         in_chunks = await store.read(lambda tx: tx.scalars(select(tables.chunks.c.chat_id)))
-        assert set(in_chunks) == set(load("facts.json")["waiting"].values())
+        assert set(in_chunks) == set(FORMAT_1.load("facts.json")["waiting"].values())
         assert await store.read(streams) == before and sum(map(len, before.values())) > 2 * len(in_chunks)
 
 
@@ -113,7 +96,7 @@ async def test_its_chats_go_on_with_files_and_state(settings):
         context.deps.append("note")
         return f"{len(context.deps)} notes"
 
-    facts, app = load("facts.json"), App()
+    facts, app = FORMAT_1.load("facts.json"), App()
     async with FakeProvider(*[Reply(calls=[("note", {})]), "Noted."] * 2) as provider:
         app.add(Sdk(SDKS[0], provider.url).agent(note, name="notes"), state=list, continue_from=[*SDKS, "brief"])
         async with running(settings, app) as system:
@@ -122,36 +105,3 @@ async def test_its_chats_go_on_with_files_and_state(settings):
             assert (await chat.file(first.message_parts[1].id)).data == b"Oolong"
             assert await answer(chat.send("And this")) == "Noted."
         assert provider.requests[-1].said("tool")[-1] == "2 notes" and "Oolong" in str(provider.requests[-1].messages)
-
-
-@pytest.mark.parametrize("database", ["sqlite"])
-async def test_its_payloads_open(settings):
-    async with open_store(settings) as store:
-        for vector in load("vectors.json")["vectors"]:
-            sealed = Payload(metadata={"encoding": vector["encoding"].encode()}, data=bytes.fromhex(vector["data"]))
-            [opened] = await SealingCodec(store, vector["workflow_id"]).decode([sealed])
-            assert (opened.data.decode() if opened.metadata["encoding"] == JSON else None) == vector["plain"]
-
-
-def history_in(name):
-    stored = load(f"histories/{name}")
-    return WorkflowHistory.from_json(stored.pop("workflowId"), stored)
-
-
-@pytest.mark.parametrize("database", ["sqlite"])
-async def test_its_histories_replay_and_a_changed_workflow_would_be_noticed(settings, monkeypatch):
-    histories = [history_in(file.name) for file in sorted(FOLDER.glob("histories/*.json"))]
-    kinds = {run.events[0].workflow_execution_started_event_attributes.workflow_type.name for run in histories}
-    assert kinds == {"Conversation", "ChatList", "Sweep", "Erasure"}
-    async with open_store(settings) as store:
-        replayer = Replayer(
-            workflows=WORKFLOWS,
-            data_converter=data_converter(store),
-            debug_mode=True,
-            build_id="x",
-        )
-        for history in histories:
-            await replayer.replay_workflow(history)
-        monkeypatch.setattr(chat_list, "RUN_SIGNALS", 1000)
-        with pytest.raises(NondeterminismError):
-            await replayer.replay_workflow(history_in("chat-list-1.json"))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import event
 
-from tests.formats.recorded import connected, restore
+from tests.formats.recorded import FORMATS, connected
 from turnkeep import Chats
 from turnkeep.core.listing import Query
 from turnkeep.services.lists import outbox, teams
@@ -45,10 +45,12 @@ def made_from_tables(url):
     return described(url)
 
 
-def test_the_migrations_make_the_tables_from_nothing_and_from_format_1(empty_database):
+def test_the_migrations_make_the_tables_from_nothing_and_from_each_format(empty_database):
     migrate(new := empty_database())
-    migrate(old := restore(empty_database()))
-    assert described(new) == described(old) == made_from_tables(empty_database()) != set()
+    assert described(new) == made_from_tables(empty_database()) != set()
+    for stored in FORMATS:
+        migrate(old := stored.restore(empty_database()))
+        assert described(old) == described(new)
 
 
 async def test_sqlite_takes_the_partial_indexes_though_values_are_bound(settings_on):

@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import Column, Text, inspect, make_url, select
 
-from tests.formats.recorded import ROOT_KEY, connected, load, restore
+from tests.formats.recorded import FORMAT_1, ROOT_KEY, connected
 from tests.servers import PGBOUNCER, transaction_pooler
 from tests.system import answer, running, said, unique
 from turnkeep import Chats, Misconfigured
@@ -40,7 +40,7 @@ async def test_it_runs_behind_a_pooler_beside_an_apps_own_table_and_puts_nothing
 
 
 def test_format_1s_tables_are_moved_and_its_audit_log_stays_append_only(postgres):
-    url = restore(postgres.create_database())
+    url = FORMAT_1.restore(postgres.create_database())
     assert ("members",) in sql(url, IN_PUBLIC)
     assert migrate(url) == migrate(url)
     assert sql(url, IN_PUBLIC) == []
@@ -51,14 +51,14 @@ def test_format_1s_tables_are_moved_and_its_audit_log_stays_append_only(postgres
 async def test_format_1_is_refused_until_it_is_migrated(settings_on, postgres):
     with pytest.raises(Misconfigured, match="turnkeep migrate"):
         async with Chats.connect(
-            settings_on("sqlite", database_url=restore(postgres.create_database()), root_key=ROOT_KEY)
+            settings_on("sqlite", database_url=FORMAT_1.restore(postgres.create_database()), root_key=ROOT_KEY)
         ):
             pass
 
 
 async def test_format_1s_erasures_and_holds_reach_temporal_at_the_first_use(settings_on, tmp_path):
-    migrate(url := restore(f"sqlite:///{tmp_path}/turnkeep.db"))
-    facts = load("facts.json")
+    migrate(url := FORMAT_1.restore(f"sqlite:///{tmp_path}/turnkeep.db"))
+    facts = FORMAT_1.load("facts.json")
     async with Chats.connect(settings_on("sqlite", database_url=url, root_key=ROOT_KEY)) as chats:
         await chats.tenant(facts["tenant"]).holds()
         entries = await chats.backend.store.read(lambda tx: tx.all(select(tables.ledger).order_by(tables.ledger.c.at)))
@@ -73,7 +73,7 @@ async def test_format_1s_erasures_and_holds_reach_temporal_at_the_first_use(sett
 def test_a_second_deployment_in_one_database_is_not_mistaken_for_the_first(postgres):
     migrate(url := postgres.create_database())
     with pytest.raises(Misconfigured, match="both hold a deployment"):
-        migrate(restore(url))
+        migrate(FORMAT_1.restore(url))
 
 
 def test_a_user_who_may_not_create_schemas_is_told_what_to_ask_for(postgres):
