@@ -4,10 +4,11 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, guests, interfaces, race, search, streams, teams, wide
+from benchmarks import counts, files, flat, guests, interfaces, race, search, storage, streams, teams, wide
 
 PARTS = {
     "streams": streams,
+    "storage": storage,
     "race": race,
     "flat": flat,
     "interfaces": interfaces,
