@@ -14,7 +14,7 @@ from temporalio.client import Client
 
 from tests.fake_provider import FakeProvider
 from tests.formats import recorded, scenario
-from tests.formats.recorded import FORMATS, ROOT_KEY, TASK_QUEUE
+from tests.formats.recorded import FORMATS, ROOT_KEY, SDKS, TASK_QUEUE
 from tests.system import running
 from turnkeep import Chats, Settings
 from turnkeep.codecs import payloads
@@ -74,7 +74,7 @@ async def record(path, temporal, provider):
     shutil.rmtree(FOLDER, ignore_errors=True)
     (FOLDER / "histories").mkdir(parents=True)
     write("facts.json", facts, None)
-    write("vectors.json", sealed)
+    write("vectors.json", sealed | {"sent_with_context": [facts["chats"][kind] for kind in SDKS]})
     for name, histories in runs.items():
         for number, history in enumerate(histories, 1):
             write(

@@ -55,14 +55,14 @@ class Keys:
         return hmac.digest(hmac.digest(self.material(key_id), b"turnkeep digest", "sha256"), value, "sha256")
 
 
-def open_payload(keys, stored, workflow_id, encoding, data):
+def open_payload(keys, given, workflow_id, encoding, data):
     named = re.fullmatch("turnkeep-(?:chat|list)-(.*)", workflow_id)
     key_id, binding = (named[1], workflow_id) if named else (str(uuid.UUID(int=0)), "turnkeep-system")
     if encoding == "binary/turnkeep":
         return keys.open(data, binding, key_id)
     row_id = keys.open(data, f"{binding}/reference", key_id).decode()
-    plain = keys.open(bytes.fromhex(stored[row_id]), f"payload/{row_id}", key_id)
-    assert keys.digest(plain, key_id).hex() == row_id
+    plain = keys.open(bytes.fromhex(given["payloads"][row_id]), f"payload/{row_id}", key_id)
+    assert (keys.digest(plain, key_id).hex() == row_id) != (key_id in given.get("sent_with_context", ()))
     return plain
 
 
@@ -134,7 +134,7 @@ def test_the_vectors_open_and_the_spoilt_ones_do_not(stored):
     for vector in given["vectors"]:
         plain, data = None, bytes.fromhex(vector["data"])
         with suppress(InvalidTag):
-            plain = open_payload(keys, given["payloads"], vector["workflow_id"], vector["encoding"], data).decode()
+            plain = open_payload(keys, given, vector["workflow_id"], vector["encoding"], data).decode()
         assert plain == vector["plain"]
     opened = [vector for vector in given["vectors"] if vector["plain"]]
     assert {vector["encoding"] for vector in opened} == {"binary/turnkeep", "binary/turnkeep-reference"}

@@ -51,6 +51,7 @@ async def test_its_chats_read_as_they_did_and_go_on(settings):
         kim, olga, ann = map(acme.as_person, ("kim", "olga", "ann"))
         chats = {name: kim.chat(chat_id) for name, chat_id in facts["chats"].items()}
         assert [row.id for row in (await kim.list()).rows] == facts["listed"]
+        assert [row.id for row in (await acme.as_person("lee").list()).rows] == [chats["everyday"].id]
         assert [entry.result for entry in (await chats["everyday"].log()).rows] == ["charged", "refunded"]
         assert await answer(chats["everyday"].send("Years later")) == "Echo: Years later"
         assert TEXT in provider.requests[-1].said("user")[0] and "refunded" in provider.requests[-1].said("tool")
