@@ -20,7 +20,18 @@ from turnkeep.core.records import ChatRow, PinRow, RequestRow, TenantRow, TurnRo
 from turnkeep.core.refusals import AlreadyDecided, Busy, Forbidden, Refused
 from turnkeep.core.retention import Retention
 from turnkeep.core.stream import ENDED
-from turnkeep.core.transitions import BeginQueued, End, Fail, HandOver, LoadedChat, Lookups, Pause, Received, Suspend
+from turnkeep.core.transitions import (
+    BeginQueued,
+    End,
+    Fail,
+    HandOver,
+    LoadedChat,
+    Lookups,
+    Pause,
+    Received,
+    RestOfQueue,
+    Suspend,
+)
 from turnkeep.core.usage import Usage
 
 CATALOG = Catalog([Entry(name="router", kind="harness", router=True), Entry(name="sales", kind="harness")])
@@ -53,7 +64,13 @@ class Chat:
             "pins": [pin for _, pin in sorted(self.pins.items())],
             "output": Ending("cancelled", "So far"),
         }
-        state = replace(state, **{part: parts[part] for part in state_machine.needs(state, given)})
+        whole, known = state.queue, 1 if isinstance(given, BeginQueued) else self.now % 2
+        if rest := whole[known:]:
+            state = replace(state, queue=whole[:known], rest_of_queue=RestOfQueue(len(rest), rest[-1].agent))
+        for part in state_machine.needs(state, given):
+            state = replace(
+                state, **{"queue": whole, "rest_of_queue": None} if part == "queue" else {part: parts[part]}
+            )
         before = deepcopy(state)
         try:
             transition = state_machine.decide(state, given)
@@ -62,11 +79,12 @@ class Chat:
         self.row, self.writes = transition.state.chat, transition.writes
         for write in transition.writes:
             self.write(write)
-        assert [(each.number, each.id) for each in transition.state.queue] == [
-            (each.number, each.id) for each in self.load().queue
-        ]
+        stored, loaded = self.load().queue, transition.state.queue
+        assert [(each.number, each.id) for each in loaded] == [(each.number, each.id) for each in stored[: len(loaded)]]
+        assert self.row.queued == len(stored)
+        assert not (stored and self.row.current) or self.row.agent == stored[-1].agent
         if self.row.queued and not self.row.current:
-            message = self.turns[transition.state.queue[0].number].message
+            message = self.turns[stored[0].number].message
             self.apply(BeginQueued(message if self.may_run else Failure("access_lost", "It did not run.")))
         return transition.turn_id
 

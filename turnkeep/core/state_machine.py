@@ -27,7 +27,7 @@ wait raises the `round`, which is how the workflow knows to start the turn's act
 
 The caller loads the state, with the parts that `needs` names, and calls `decide`. That raises a refusal, or returns
 the new state and the writes. It does no I/O, reads no clock and leaves its arguments unchanged. Whenever a transition
-leaves the chat idle with a queue, the caller looks up the first queued turn and sends `BeginQueued`, and whenever
+leaves the chat idle with a queue, the caller loads the first queued turn and sends `BeginQueued`, and whenever
 `version_to_begin` names a turn, `BeginVersion`. It then commits the writes together with whatever differs in the chat's
 row. Content is plain text here, and is sealed on commit.
 """
@@ -109,6 +109,7 @@ from turnkeep.core.transitions import (
     MoveTurn,
     Pause,
     Received,
+    RestOfQueue,
     SetMark,
     SetRating,
     SetShare,
@@ -152,13 +153,16 @@ def needs(state: LoadedChat, given: Input) -> list[LazyField]:
     stops = isinstance(command, Stop) and state.current is not None and command.turn in (None, state.current.id)
     cancels = isinstance(given, Cancel) and state.current is not None and state.current.id in given.turn_ids
     may_answer = isinstance(command, SendTurn) and state.chat.deciders
+    may_pin = isinstance(command, Retry | Regenerate) or (isinstance(command, SendTurn | Edit) and pin_in(command.text))
+    hands_over = isinstance(given, HandOver) or (state.current and state.current.handed_over_to)
+    alters_queue = isinstance(command, Stop) or isinstance(given, Cancel | BeginVersion)
     wanted: dict[LazyField, object] = {
         "output": state.current and (interrupts or stops or cancels or isinstance(given, Fail | WaitRanOut)),
         "requests": may_answer
         or isinstance(command, Decide | SendEvent)
         or isinstance(given, Suspend | WaitRanOut | WorkflowClosed),
-        "pins": isinstance(command, RemovePin | Retry | Regenerate)
-        or (isinstance(command, SendTurn | Edit) and pin_in(command.text)),
+        "pins": may_pin or isinstance(command, RemovePin),
+        "queue": state.rest_of_queue and (interrupts or may_pin or hands_over or alters_queue),
     }
     return [part for part, is_wanted in wanted.items() if is_wanted]
 
@@ -199,16 +203,28 @@ class _Machine:
     def __init__(self, state: LoadedChat) -> None:
         self.before, self.now, self.retention = state, state.now, state.retention
         self.chat, self.current = copy(state.chat), copy(state.current)
-        self.queue = [copy(turn) for turn in state.queue]
+        self.queue, self.rest_of_queue = [copy(turn) for turn in state.queue], state.rest_of_queue
         self.requests = None if state.requests is None else [copy(request) for request in state.requests]
         self.writes: list[Write] = []
 
     def result(self) -> LoadedChat:
         chat = self.chat
-        chat.current, chat.queued = self.current.number if self.current else 0, len(self.queue)
+        chat.current, chat.queued = self.current.number if self.current else 0, self._queue_length()
         if self.current:  # worked out afresh, so that a queued turn which never runs takes the chat over for nobody
-            chat.agent = (self.queue[-1] if self.queue else self.current).agent
-        return LoadedChat(now=self.now, chat=chat, retention=self.retention, current=self.current, queue=self.queue)
+            chat.agent = self._last_queued_agent() or self.current.agent
+        queued: dict[str, Any] = {"queue": self.queue, "rest_of_queue": self.rest_of_queue}
+        return LoadedChat(now=self.now, chat=chat, retention=self.retention, current=self.current, **queued)
+
+    def _queue_length(self) -> int:
+        return len(self.queue) + (self.rest_of_queue.count if self.rest_of_queue else 0)
+
+    def _last_queued_agent(self) -> str | None:
+        if self.rest_of_queue:
+            return self.rest_of_queue.last_agent
+        return self.queue[-1].agent if self.queue else None
+
+    def _whole_queue(self) -> list[TurnRow]:
+        return _loaded(None if self.rest_of_queue else self.queue)
 
     def handle(self, given: Input) -> str | None:
         match given:
@@ -400,7 +416,7 @@ class _Machine:
         refuse(*admission.objections(following, self._thread(turn.agent), catalog, sender.caller))
         passed_on = {"message_context": turn.message_context, "traceparent": turn.traceparent, "notify": turn.notify}
         # A queued version will set the router's turn aside, and must find the hand-over among what follows that.
-        first_version = next((at for at, queued in enumerate(self.queue) if queued.replaces), None)
+        first_version = next((at for at, queued in enumerate(self._whole_queue()) if queued.replaces), None)
         self._add_turn(following, sender, catalog, first_version, opens=turn.opens, **passed_on)
         self._update(turn, handed_over_to=given.turn_id)
         return given.turn_id
@@ -412,7 +428,7 @@ class _Machine:
             is_job=self.chat.trigger is not None,
             latest_turn=self.chat.latest_turn,
             is_busy=self.current is not None,
-            queued=len(self.queue),
+            queued=self._queue_length(),
         )
 
     def _add_callers_turn(self, sent: SendTurn, context: AccessContext, catalog: Catalog, **fields: Any) -> None:
@@ -435,7 +451,7 @@ class _Machine:
     ) -> TurnRow:
         """`place` is its index in the queue, by default the end."""
         chat, caller = self.chat, sender.caller
-        agent = sent.agent or (self.queue[-1].agent if self.queue else chat.agent)
+        agent = sent.agent or self._last_queued_agent() or chat.agent
         fields = {"message_context": as_json(sent.context) if sent.context else None, **fields}
         fields = {"traceparent": sent.traceparent, "notify": sent.notify, **fields}
         entry = catalog.find(agent)
@@ -460,12 +476,14 @@ class _Machine:
         self._set_head(turn)
         if self.retention.title(chat) is None:
             self._set_title(titles.opening_words(files.message_words(turn)), "opening", turn.created_at)
-        if self.current:
+        if self.current and self.rest_of_queue and place is None:
+            self.rest_of_queue = RestOfQueue(self.rest_of_queue.count + 1, turn.agent)
+        elif self.current:
             place = len(self.queue) if place is None else place
-            self._overtake(self.queue[place:], turn)
+            self._overtake(self._whole_queue()[place:], turn)
             self.queue.insert(place, turn)
         else:
-            self._overtake(self.queue, turn)
+            self._overtake(self._whole_queue(), turn)
             self._make_current(turn)
         self.writes += [Insert(copy(turn)), TakeTurnId(caller.own_key(turn.id))]
         if sent.files:
@@ -544,7 +562,7 @@ class _Machine:
         turn, original = _loaded(self.current), copy(change.turn)
         deeper_by = original.depth - turn.depth
         self._choose(change, before=turn.number, deeper_by=deeper_by)
-        for following in (turn, *self.queue):
+        for following in (turn, *self._whole_queue()):
             following.depth += deeper_by
         self.chat.depth += deeper_by
         if not original.version_of:
@@ -778,13 +796,13 @@ class _Machine:
         return turn.id
 
     def _cancel(self, given: Cancel) -> None:
-        for queued in [turn for turn in self.queue if turn.id in given.turn_ids]:
+        for queued in [turn for turn in self._whole_queue() if turn.id in given.turn_ids]:
             self._end_queued(queued, Ending("cancelled"))
         if self.current and self.current.id in given.turn_ids:
             self._end_current(_loaded(self.before.output))
 
     def _queued(self, turn_id: str | None) -> TurnRow | None:
-        return next((turn for turn in self.queue if turn.id == turn_id), None)
+        return next((turn for turn in self._whole_queue() if turn.id == turn_id), None) if turn_id else None
 
     def _end_current(self, ending: Ending) -> None:
         chat, turn = self.chat, _loaded(self.current)
@@ -920,7 +938,7 @@ class _Machine:
 
     def _drop_repeats(self, fact: str) -> None:
         """Keep two pins of a repeated fact: the oldest, for forks of earlier turns, and the new, which expires last."""
-        may_be_stopped = {turn.number for turn in self.queue}
+        may_be_stopped = {turn.number for turn in self._whole_queue()}
         repeats = [pin.number for pin in _loaded(self.before.pins) if pin.fact == fact][1:]
         self.writes += [Delete("pin", number) for number in repeats if number not in may_be_stopped]
 

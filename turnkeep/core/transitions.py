@@ -22,8 +22,15 @@ from turnkeep.core.stream import DelayCause
 from turnkeep.core.usage import Usage
 from turnkeep.core.versions import Path, PathChange
 
-LazyField = Literal["requests", "pins", "output"]
+LazyField = Literal["requests", "pins", "output", "queue"]
 """The fields of `LoadedChat` that are loaded only for the inputs that need them."""
+
+
+class RestOfQueue(Struct, frozen=True):
+    """The queued turns that are not loaded. Most inputs need no more of them than this."""
+
+    count: int
+    last_agent: str
 
 
 class LoadedChat(Struct, kw_only=True):
@@ -35,7 +42,8 @@ class LoadedChat(Struct, kw_only=True):
     current: TurnRow | None = None
     """The turn that runs or waits."""
     queue: list[TurnRow] = []
-    """In the order in which they will run, without their messages."""
+    """In the order in which they will run, without their messages. It may hold only the first of them."""
+    rest_of_queue: RestOfQueue | None = None
     requests: list[RequestRow] | None = None
     """Those of the current turn."""
     pins: list[PinRow] | None = None

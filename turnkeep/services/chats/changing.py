@@ -12,7 +12,7 @@ from turnkeep.core.endings import Failure
 from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
 from turnkeep.core.stream import Event
-from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LazyField, LoadedChat, Write
+from turnkeep.core.transitions import BeginQueued, BeginVersion, Fail, Input, LazyField, LoadedChat, RestOfQueue, Write
 from turnkeep.core.wire import Snapshot
 from turnkeep.services.access import audit, quotas
 from turnkeep.services.access.context import CHAT_QUERY, StoredChat, load_access, lock_chat
@@ -38,6 +38,7 @@ _QUEUE = (
     .where(turns.c.chat_id == bindparam("chat"), turns.c.number > bindparam("after"), turns.c.state == "queued")
     .order_by(turns.c.number)
 )
+_FIRST_OF_QUEUE = _QUEUE.limit(1)
 
 
 def with_current_turn(query: Query) -> Query:
@@ -77,7 +78,9 @@ class ChatChange:
         if current := TURN.maybe(row):
             self.state.current = content.opened(self.content.key, turns, current)
         if self._stored.queued:
-            self.state.queue = list(map(TURN_FACTS.of, tx.all(_QUEUE, chat=self.chat.id, after=self.chat.current)))
+            self.state.rest_of_queue = RestOfQueue(self._stored.queued, self._stored.agent)
+        self._loaded_through = self._stored.current
+        """The number after which the rest of the queue begins."""
 
     @property
     def chat(self) -> ChatRow:
@@ -92,17 +95,17 @@ class ChatChange:
 
     def apply(self, given: Input) -> str | None:
         """Returns the ID of the turn that the input was about. If it is refused, the change is as it was."""
-        for part in state_machine.needs(self.state, given):
-            self._load(part)
         turn_id = self._decide(given)
-        while self.state.queue and not self.state.current:
-            self._decide(BeginQueued(self._message_of(self.state.queue[0])))
+        while not self.state.current and (first := self._first_queued()):
+            self._decide(BeginQueued(self._message_of(first)))
         if original_id := state_machine.version_to_begin(self.state):
             self.commit()  # in the same transaction, so that the path is found among the turns as they now stand
             self._decide(BeginVersion(paths.for_version(self._tx, self.chat, original_id)))
         return turn_id
 
     def _decide(self, given: Input) -> str | None:
+        for part in state_machine.needs(self.state, given):
+            self._load(part)
         transition = state_machine.decide(self.state, given)
         self.state = transition.state
         self.writes += transition.writes
@@ -123,8 +126,28 @@ class ChatChange:
                 self.state.output, events = stream.output_so_far(self._tx, self.chat.id, self.chat.current)
                 if self.state.current:
                     self.streamed[self.state.current.id] = events
+            case "queue":
+                self._load_queue(only_first=False)
             case _:
                 assert_never(part)
+
+    def _first_queued(self) -> TurnRow | None:
+        if not self.state.queue:
+            self._load_queue(only_first=True)
+        return next(iter(self.state.queue), None)
+
+    def _load_queue(self, *, only_first: bool) -> None:
+        if not (rest := self.state.rest_of_queue):
+            return
+        rows = self._tx.all(_FIRST_OF_QUEUE if only_first else _QUEUE, chat=self.chat.id, after=self._loaded_through)
+        found = list(map(TURN_FACTS.of, rows))
+        if not (only_first and found):  # those that this change has queued are not stored yet
+            added = (write.row for write in self.writes[self._committed :] if isinstance(write, transitions.Insert))
+            found += [row for row in added if isinstance(row, TurnRow) and row.number > self._loaded_through]
+        self._loaded_through = found[-1].number if found else self._loaded_through
+        left = rest.count - len(found) if only_first and rows else 0
+        self.state.queue = [*self.state.queue, *found]
+        self.state.rest_of_queue = structs.replace(rest, count=left) if left > 0 else None
 
     def _message_of(self, queued: TurnRow) -> str | Failure:
         try:
