@@ -53,3 +53,9 @@ async def test_a_body_of_very_many_parts_is_refused_before_each_is_looked_at(htt
     body = {f"k{n}": 1 for n in range(600_000)} if shape == "keys" else {"files": [1] * 600_000}
     kim = await Api.of(http, acme, "kim")
     assert await refusal(kim("POST", url + path, body)) == (413, "too_large")
+
+
+async def test_an_import_may_have_more_messages_than_any_other_list_has_items(http, acme):
+    messages = [{"role": "user", "content": "Hi"}] + [{"role": "system", "content": "Be brief."}] * 1000
+    kim = await Api.of(http, acme, "kim")
+    assert (await kim("POST", "/imports", {"agent": "support", "messages": messages}))["turn_count"] == 1

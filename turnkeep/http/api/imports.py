@@ -13,6 +13,8 @@ routes = Routes("chats")
 
 
 class ImportedChat(Body):
+    long_lists = ("messages",)
+
     agent: str = Field(examples=["support"])
     messages: list[Any] | dict[str, Any] | str = Field(examples=[[{"role": "user", "content": "Hi"}]])
     """Role-and-content messages, Pydantic AI's, openai-agents' items or an export. Text is JSON or JSON Lines."""

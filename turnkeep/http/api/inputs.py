@@ -1,7 +1,7 @@
 """Parameters that several operations take. Their limits are the client's to check, and are only described here."""
 
 from functools import partial
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Depends, Header, Path, Query, Request
@@ -20,14 +20,16 @@ _ENTRIES = 1000
 class Body(BaseModel):
     # A misspelt `data_subject` must not pass in silence.
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+    long_lists: ClassVar[tuple[str, ...]] = ()
+    """The fields whose items Pydantic does not look at."""
 
     @model_validator(mode="before")
     @classmethod
     def refuse_too_many(cls, body: Any) -> Any:
         """Pydantic would describe each unknown key and each bad item, and hold up the server meanwhile."""
-        if isinstance(body, dict) and (
-            len(body) > _ENTRIES or any(isinstance(each, list) and len(each) > _ENTRIES for each in body.values())
-        ):
+        fields = body if isinstance(body, dict) else {}
+        lists = (each for name, each in fields.items() if isinstance(each, list) and name not in cls.long_lists)
+        if len(fields) > _ENTRIES or any(len(each) > _ENTRIES for each in lists):
             raise TooLarge(f"A body has at most {_ENTRIES} keys, and a list in it as many items. Send fewer.")
         return body
 
