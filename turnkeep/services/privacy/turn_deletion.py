@@ -125,21 +125,21 @@ def _drop_from(tx: Tx, chat_id: str, pick: Callable[[_AnyAge], list[TurnRow]], d
             change.apply(Cancel(stopped))
             change.commit()
             dropped.interrupted.append(chat_id)
-    _restore_states(tx, chat_id, numbers)
+            stored = _AnyAge(tx, chat_id)
+    _restore_states(tx, chat_id, stored, numbers)
     paths.close_gaps(tx, chat_id, numbers)
     for table in content.lasting("turn", "log"):
         count = tx.run(delete(table).where(table.c.chat_id == chat_id, table.c.number.in_(numbers)))
         dropped.log_entries += count if table is tables.log else 0
     for table in content.lasting("oldest_turn"):
         tx.run(delete(table).where(table.c.chat_id == chat_id, table.c.through >= min(numbers)))
-    if change.chat.status == "live" and not _carry_on_without(tx, change, gone):
+    if change.chat.status == "live" and not _carry_on_without(tx, change, stored, gone):
         dropped.emptied.append(chat_id)
     return gone
 
 
-def _restore_states(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
+def _restore_states(tx: Tx, chat_id: str, stored: _AnyAge, numbers: Collection[int]) -> None:
     """Call it before deleting turns, for the later ones that hold what those put into the state."""
-    stored = _AnyAge(tx, chat_id)
     restored = stored.states_to_restore(numbers)
     for turn in (each for each in stored.turns if each.number in restored and each.ended_at is not None):
         if turn.number in stored.with_memory:
@@ -150,14 +150,14 @@ def _restore_states(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
             tx.delete(tables.journal, chat_id=chat_id, number=turn.number)
 
 
-def _carry_on_without(tx: Tx, change: ChatChange, gone: Sequence[TurnRow]) -> bool:
+def _carry_on_without(tx: Tx, change: ChatChange, stored: _AnyAge, gone: Sequence[TurnRow]) -> bool:
     """Says whether the chat has a turn left."""
-    chat, left = change.chat, _AnyAge(tx, change.chat.id)
-    if not left.turns:
+    chat, numbers = change.chat, {turn.number for turn in gone}
+    if not (left := [turn for turn in stored.turns if turn.number not in numbers]):
         return False
     switch = None
-    if not (chosen := [turn for turn in left.turns if not turn.set_aside]):
-        switch = paths.for_switch(tx, chat, left.turns[-1])
+    if not (chosen := [turn for turn in left if not turn.set_aside]):
+        switch = paths.for_switch(tx, chat, left[-1])
         on_path = _TURNS.where(paths.is_on(switch.path))
         chosen = [TURN_FACTS.of(row) for row in tx.all(on_path, chat=chat.id)]
     kept = [turn for turn in chosen if change.state.retention.keeps(turn.created_at)] or chosen
@@ -166,9 +166,9 @@ def _carry_on_without(tx: Tx, change: ChatChange, gone: Sequence[TurnRow]) -> bo
     given = TurnsDeleted(
         sent_at={turn.created_at for turn in gone},
         head=chosen[-1],
-        opening=left.opened(opening),
-        latest=left.opened(latest),
-        last_turn_at=max(turn.created_at for turn in left.turns),
+        opening=stored.opened(opening),
+        latest=stored.opened(latest),
+        last_turn_at=max(turn.created_at for turn in left),
         switch=switch,
     )
     change.apply(given)
