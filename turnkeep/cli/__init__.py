@@ -3,6 +3,7 @@
 Every module is loaded for `--help`, so each imports the client, Temporal and agent SDKs inside its functions.
 """
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -61,4 +62,9 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as standard input is read: the locale's may not hold an answer
-    app(prog_name="turnkeep")
+    # Most commands are little more than their imports, in which a collection finds nothing. Nor does the one at exit.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="turnkeep")
+    finally:
+        gc.freeze()

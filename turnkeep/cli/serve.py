@@ -45,6 +45,7 @@ async def _serve(host: str, port: int, cors_origins: list[str], ui_origins: list
     from turnkeep.client.chats import Chats
     from turnkeep.http.app import create_app
     from turnkeep.http.server import serving
+    from turnkeep.ops.collector import ease_collector
     from turnkeep.ops.health import readiness
     from turnkeep.ops.monitor import monitoring
 
@@ -57,5 +58,6 @@ async def _serve(host: str, port: int, cors_origins: list[str], ui_origins: list
             port,
         ) as url,
     ):
+        ease_collector()
         logging.getLogger("turnkeep").info("Serving on %s", url)
         await asyncio.Future()
