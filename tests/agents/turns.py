@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,6 +22,16 @@ from turnkeep.core.memory import Memory
 from turnkeep.core.parts import StoredPart
 from turnkeep.core.stream import reasoning_of, text_of
 from turnkeep.core.window import History, Window, window
+
+
+class Keeper(NamedTuple):
+    loaded: dict
+
+    def id_of(self, file):
+        return str(uuid.uuid4())
+
+    async def give_to_turn(self, file_id, file):
+        return False
 
 
 class Turn:
@@ -59,7 +70,7 @@ class Turn:
             context=self.context,
             origin=(self.context.chat_id, self.context.turn_id),
             rules=self._rules,
-            files=Files(self.files),
+            files=Files(Keeper(self.files)),
             history=self.history,
             memory=self.memory,
             state_type=self.state_type,

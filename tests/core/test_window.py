@@ -127,7 +127,7 @@ def test_large_old_results_give_way_before_any_turn_and_keep_their_calls():
 def test_a_stopped_turn_carries_no_unanswered_call():
     events = [Event("tool_call", tool="book", call_id=name) for name in "ab"]
     events += [Event("tool_result", tool="book", call_id="a", result="QX7"), Event("text", "Half")]
-    pair = carry(1, 1, "Book", "Half", stopped=True, parts=parts_so_far(events))
+    pair = carry(1, 1, "Book", "Half", stopped=True, parts=parts_so_far(events, {}))
     assert [(part.type, getattr(part, "call_id", None)) for part in pair.parts] == [
         ("tool_call", "a"),
         ("tool_result", "a"),

@@ -60,7 +60,7 @@ class Attempt:
         self._journal = Journal(kind, claim.steps, claim.decisions, recorder.journal)
         format_1.upgrade(self._journal, claim.decisions)
         self._accepted_message: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._files = TurnFiles(shared.store, claim)
+        self._files = TurnFiles(shared.store, claim, self._journal)
         self._chat = claim.chat.id, claim.turn.agent, claim.message
         chosen = shared.fitting.window(*self._chat, agent.history, self._window)
         self._run = self._new_run(chosen, Draft(text_of(claim.events), reasoning_of(claim.events)))
@@ -92,7 +92,7 @@ class Attempt:
             message=claim.message,
             input=claim.message,
             message_files=self._files.of_message,
-            files=Files(self._files.loaded),
+            files=Files(self._files),
             history=self._agent.history,
             window=chosen,
             memory=claim.memory,

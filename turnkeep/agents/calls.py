@@ -18,7 +18,7 @@ from turnkeep.agents.journal import Journal, Start, canonical, started
 from turnkeep.agents.replies import Replies
 from turnkeep.core.journal import Call, Details, Reply, Step, Wait
 from turnkeep.core.limits import TOOL_RESULT_BYTES
-from turnkeep.core.parts import TOOL_FAILED
+from turnkeep.core.parts import TOOL_FAILED, FilePart
 from turnkeep.core.stream import Event, EventType
 from turnkeep.core.text import clean, cut
 from turnkeep.tracing import mark_failed
@@ -53,6 +53,8 @@ class ToolOutcome(NamedTuple):
     failed: bool = False
     needs_approval: bool = False
     """The tool itself asked for approval, and runs again once it has that."""
+    files: tuple[FilePart, ...] = ()
+    """Those in the result, as the run's `Files` has kept them."""
 
 
 Work = Callable[[], Awaitable[ToolOutcome]]
@@ -203,7 +205,7 @@ class Calls:
             await run.recorder.flush()
             began = time.monotonic()
             try:
-                outcome = await run.deps.run(call.key, work())
+                outcome = await run.deps.run(call.key, self._with_stored_files(work))
             except Exception as error:
                 self._log_end(call, entry, began, describe(error), failed=True)
                 raise
@@ -215,7 +217,8 @@ class Calls:
             changes, dispute = run.deps.finish(call.key)
             key = call.asked_key if outcome.needs_approval else call.key
             kind: Literal["note", "result"] = "note" if outcome.needs_approval else "result"
-            self._journal.add(key, Step(outcome.value, kind=kind, failed=outcome.failed, changes=changes))
+            step = Step(outcome.value, kind=kind, failed=outcome.failed, changes=changes)
+            self._journal.add(key, replace(step, call_id=call.id, files=outcome.files) if outcome.files else step)
             run.restored.add(key)
             if changes and self.replies.speaks:
                 run.note_memory()
@@ -223,6 +226,11 @@ class Calls:
             if dispute:
                 await self._fail_to_restore(dispute)
         return outcome.value
+
+    async def _with_stored_files(self, work: Work) -> ToolOutcome:
+        """A nested agent's results are no part of the answer."""
+        outcome = await work()
+        return outcome._replace(files=await self.run.files.store(outcome.files if self.replies.speaks else ()))
 
     def _event(self, kind: EventType, call: ToolCall, **more: Any) -> Event:
         return Event(kind, tool=clean(call.name), call_id=call.id, nested=not self.replies.speaks, **more)

@@ -1,9 +1,9 @@
 """The files of one attempt at a turn: those that its model is given, and those that its tools and model make."""
 
 import base64
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Protocol
 from urllib.parse import unquote_to_bytes
 
 from turnkeep.core.files import made_name
@@ -26,9 +26,22 @@ def wanted_files(window: Window, of_message: Sequence[FilePart]) -> list[FilePar
     return wanted
 
 
+class Keeper(Protocol):
+    """The store's side of a turn's files."""
+
+    @property
+    def loaded(self) -> Mapping[str, File]: ...
+
+    def id_of(self, file: File) -> str:
+        """The same in every attempt at the turn, so that a replay stores nothing twice."""
+
+    async def give_to_turn(self, file_id: str, file: File) -> bool:
+        """Store a tool's file ahead of the turn's end. Says whether that could be done."""
+
+
 class Files:
-    def __init__(self, loaded: Mapping[str, File]) -> None:
-        self._loaded = loaded
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper, self._loaded = keeper, keeper.loaded
         self.made: dict[str, File] = {}
 
     def get(self, part: FilePart) -> File | str:
@@ -39,9 +52,14 @@ class Files:
         """None for one that is over the limit."""
         if len(data) > FILE_BYTES:
             return None
-        part = FilePart(str(uuid.uuid4()), made_name(name), media_type, len(data))
-        self.made[part.id] = File(data, media_type, part.name)
+        file = File(data, media_type, made_name(name))
+        part = FilePart(self._keeper.id_of(file), file.name, media_type, len(data))
+        self.made[part.id] = file
         return part
+
+    async def store(self, parts: Sequence[FilePart]) -> tuple[FilePart, ...]:
+        """A finished tool's, so that a stop does not lose them. Returns those that the turn now has."""
+        return tuple([part for part in parts if await self._keeper.give_to_turn(part.id, self.made[part.id])])
 
     def keep_url(self, url: object, name: str | None = None) -> FilePart | None:
         """None for what is no `data:` URL."""

@@ -1,6 +1,6 @@
 """An ended turn as later turns are given it: bounded in size, and marked wherever it is not whole."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 import msgspec
@@ -115,15 +115,18 @@ def carry(
     return Pair(number, at, cut(message, PART_BYTES), carried, fitting, tuple(files))
 
 
-def parts_so_far(events: Iterable[Event]) -> list[StoredPart]:
-    """The answer of a turn that was stopped, from what its readers were given. It holds no unanswered call."""
+def parts_so_far(events: Iterable[Event], files: Mapping[str, tuple[FilePart, ...]]) -> list[StoredPart]:
+    """The answer of a turn that was stopped, from what its readers were given. It holds no unanswered call.
+
+    `files` are those of its tools' results, by call ID.
+    """
     events = [event for event in events if not event.nested]
     reasoning, text = text_of(events, "reasoning"), text_of(events)
     parts: list[StoredPart] = [ReasoningPart(reasoning)] if reasoning else []
     parts += [
         ToolCallPart(event.call_id, event.tool, event.arguments)
         if event.type == "tool_call"
-        else ToolResultPart(event.call_id, event.tool, event.result, event.failed)
+        else ToolResultPart(event.call_id, event.tool, event.result, event.failed, files.get(event.call_id, ()))
         for event in finished_calls(events)
     ]
     return [*parts, TextPart(text)] if text else parts

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from turnkeep.core.endings import Finish
 from turnkeep.core.memory import Memory
+from turnkeep.core.parts import FilePart
 from turnkeep.core.usage import BudgetReached, Usage
 
 WaitKind = Literal["approval", "question", "budget", "event", "workflow"]
@@ -62,6 +63,9 @@ class Step(Struct, frozen=True, omit_defaults=True):
     failed: bool = False
     """For a `result`: the tool raised an error."""
     changes: DepsChanges | None = None
+    call_id: str = ""
+    files: tuple[FilePart, ...] = ()
+    """For a `result`: its files, which the turn has already. They are set with `call_id`, as its events have that."""
 
 
 def has_calls(keys: Iterable[str]) -> bool:
@@ -71,6 +75,10 @@ def has_calls(keys: Iterable[str]) -> bool:
 
 def spent_on(steps: Iterable[Step]) -> Usage:
     return sum((step.usage for step in steps if step.usage), Usage())
+
+
+def files_by_call(steps: Iterable[Step]) -> dict[str, tuple[FilePart, ...]]:
+    return {step.call_id: step.files for step in steps if step.files}
 
 
 def memory_so_far(steps: Mapping[str, Step]) -> Memory | None:

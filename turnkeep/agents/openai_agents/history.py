@@ -150,14 +150,23 @@ def _parts(item: Item, files: Files, names: dict[str, str], failed_calls: Collec
             yield HiddenPart(opaque={"item": item})
 
 
+def _data_field(piece: Item) -> str:
+    return "image_url" if "image_url" in piece else "file_data"
+
+
+def kept_file(piece: Item, files: Files) -> FilePart | None:
+    """Of a piece of a tool's output."""
+    return files.keep_url(piece.get(_data_field(piece)), piece.get("filename"))
+
+
 def _result(item: Item, files: Files, name: str, failed: bool) -> ToolResultPart:
     output, opaque = item["output"], {"item": _without(item, "output")}
     if not isinstance(output, list):
         return ToolResultPart(item["call_id"], name, as_text(output), failed, opaque=opaque)
     kept, pieces = [], []
     for piece in output:
-        field = "image_url" if "image_url" in piece else "file_data"
-        if file := files.keep_url(piece.get(field), piece.get("filename")):
+        field = _data_field(piece)
+        if file := kept_file(piece, files):
             kept.append(file)
         pieces.append(_without(piece, field) | {"kept_from": field} if file else piece)
     text = "\n".join(piece["text"] for piece in output if "text" in piece)

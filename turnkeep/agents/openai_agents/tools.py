@@ -25,6 +25,7 @@ from pydantic_core import to_jsonable_python
 from turnkeep.agents.calls import ToolCall, ToolOutcome, denial
 from turnkeep.agents.inputs import as_text
 from turnkeep.agents.openai_agents import internals
+from turnkeep.agents.openai_agents.history import kept_file
 from turnkeep.agents.openai_agents.runs import current_sdk_run
 from turnkeep.core.journal import Step
 from turnkeep.core.limits import TOOL_RESULT_BYTES
@@ -84,7 +85,9 @@ async def call_once(call: ToolCall, work: Work, *, typed: bool) -> tuple[Any, bo
         value = as_text([kept, error is not None])
         if not shown.endswith(CUT_MARK) and json.loads(value)[0] == kept:  # hooks may expect the object itself
             fresh.append(output)
-        return ToolOutcome(value.encode(), error or shown, error is not None)
+        pieces = filter(_is_file, kept if isinstance(kept, list) else [kept])
+        files = tuple(filter(None, (kept_file(piece, calls.run.files) for piece in pieces)))
+        return ToolOutcome(value.encode(), error or shown, error is not None, files=files)
 
     output, failed = json.loads(await calls.call(call, once))
     if failed:

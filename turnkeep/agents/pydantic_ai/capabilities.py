@@ -27,10 +27,12 @@ from turnkeep.agents.calls import Calls, ToolCall, ToolOutcome, denial
 from turnkeep.agents.inputs import as_json, as_text
 from turnkeep.agents.providers.quirks import Quirks
 from turnkeep.agents.pydantic_ai import results
+from turnkeep.agents.pydantic_ai.history import kept_files
 from turnkeep.agents.pydantic_ai.model import respond
 from turnkeep.agents.replies import ModelRequest, Replies
 from turnkeep.core import limits
 from turnkeep.core.journal import Details, Wait
+from turnkeep.core.parts import FilePart
 
 _DENIED = ToolDenied().message
 
@@ -167,6 +169,7 @@ class Journaling(AbstractCapability[Any]):
         async def work() -> ToolOutcome:
             nonlocal ran
             ran, before = True, set(map(id, ctx.pending_messages or ()))
+            files: tuple[FilePart, ...] = ()
             try:
                 result = await invoke()
             except Exception as error:
@@ -175,9 +178,11 @@ class Journaling(AbstractCapability[Any]):
             else:
                 record, logged, is_intact = results.of_result(result)
                 fresh.extend([[result]] if is_intact else [])
+                files = kept_files(results.as_part(result), self.calls.run.files)
             new = [each for each in ctx.pending_messages or () if id(each) not in before | self._enqueued]
             self._enqueued.update(map(id, new))
-            return results.outcome(record, logged, [(each.messages, each.priority) for each in new])
+            enqueued = [(each.messages, each.priority) for each in new]
+            return results.outcome(record, logged, enqueued)._replace(files=files)
 
         value = await self.calls.call(call, work, approved=ctx.tool_call_approved)
         if fresh and isinstance(fresh[0], Exception):

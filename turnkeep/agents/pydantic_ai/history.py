@@ -167,13 +167,13 @@ def _part(own: Any, fields: dict[str, Any], files: Files, ids: CallIds) -> Store
     return HiddenPart(opaque={"part": _lean(fields)})
 
 
+def kept_files(own: sdk.ToolReturnPart, files: Files) -> tuple[FilePart, ...]:
+    kept = (files.keep(each.data, each.media_type) for each in own.files if isinstance(each, BinaryContent))
+    return tuple(filter(None, kept))
+
+
 def _result(own: sdk.ToolReturnPart, fields: dict[str, Any], files: Files, call_id: str, rest: Any) -> ToolResultPart:
     value = fields["content"]
-    kept = [
-        file
-        for each in own.files
-        if isinstance(each, BinaryContent) and (file := files.keep(each.data, each.media_type))
-    ]
     if any(isinstance(each, BinaryContent) for each in own.files):
         items = value if isinstance(value, list) else [value]
         others = [each for each in items if not (isinstance(each, dict) and each.get("kind") == "binary")]
@@ -181,7 +181,7 @@ def _result(own: sdk.ToolReturnPart, fields: dict[str, Any], files: Files, call_
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     opaque = rest if isinstance(value, str) else rest | {"value": value}
     failed = own.outcome not in ("success", "denied")
-    return ToolResultPart(call_id, own.tool_name, text, failed, tuple(kept), opaque=opaque)
+    return ToolResultPart(call_id, own.tool_name, text, failed, kept_files(own, files), opaque=opaque)
 
 
 def _sources(own: Any, is_hidden: bool) -> Iterator[SourcePart]:

@@ -32,11 +32,14 @@ def _load_content(part_kind: str, content: Any) -> Any:
     return message.parts[0].content  # type: ignore[union-attr]
 
 
+def as_part(result: Any) -> ToolReturnPart:
+    return ToolReturnPart("", result.return_value if isinstance(result, ToolReturn) else result, "")
+
+
 def of_result(result: Any) -> tuple[Record, str, bool]:
     """The record, the text for the log, and whether the model can be given the result itself."""
-    value = result.return_value if isinstance(result, ToolReturn) else result
-    part = ToolReturnPart("", value, "")
-    files = part.files
+    part = as_part(result)
+    value, files = part.content, part.files
     try:
         whole = part.model_response_str()
     except PydanticSerializationError:  # half a surrogate pair, which no request could hold either

@@ -26,6 +26,7 @@ IS_KEPT = files.c.log_at.is_(None) | (files.c.log_at >= bindparam("oldest_log"))
 _FIND = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT).limit(1)
 _FIND_AND_KEEP = _FIND.with_for_update(read=True, of=files)
 _ALL = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT)
+_OF_TURN = kept(files, files.c.file_id, files.c.log_at).where(files.c.number == bindparam("turn"))
 _TURN = kept(turns, *TURN.columns).where(turns.c.number == bindparam("turn"))
 
 
@@ -72,11 +73,17 @@ def attach(chat: ChatContent, turn: TurnRow, file_ids: Sequence[str], *, of_tool
         _insert(tx, turn, file, turn.created_at if of_tools else None)
 
 
+def of_turn(chat: ChatContent, turn: TurnRow) -> set[tuple[str, bool]]:
+    """The ID of each of its files, and whether that is a tool's."""
+    return {(row.file_id, row.log_at is not None) for row in chat.all(_OF_TURN, turn=turn.number)}
+
+
 def attach_made(chat: ChatContent, turn: TurnRow, ending: Ending) -> None:
     """The files that its tools and its model made, which the attempt has stored."""
     of_answer = {part.id for part in ending.parts if isinstance(part, FilePart)}
-    for file_id in {part.id for part in files_in(ending.parts)} & ending.files.keys():
-        attach(chat, turn, [file_id], of_tools=file_id not in of_answer)
+    made = {(part.id, part.id not in of_answer) for part in files_in(ending.parts) if part.id in ending.files}
+    for file_id, is_of_tool in made and made - of_turn(chat, turn):
+        attach(chat, turn, [file_id], of_tools=is_of_tool)
 
 
 def _insert(tx: Tx, turn: TurnRow, file: StoredFile, log_at: int | None) -> None:

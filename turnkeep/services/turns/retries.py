@@ -8,6 +8,7 @@ from turnkeep.core import decisions, journal
 from turnkeep.core.records import TurnRow
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import finished_calls
+from turnkeep.services.files import attached
 from turnkeep.services.turns import requests, stream
 from turnkeep.store import tables
 from turnkeep.store.content import ChatContent, insert_copy
@@ -64,6 +65,8 @@ def inherit(chat: ChatContent, retry: TurnRow) -> None:
     for row in tx.all(select(tables.requests).where(tables.requests.c.id.in_(decided))):
         insert_copy(tx, tables.requests, row._asdict(), number=retry.number, turn_id=retry.id, turn_at=retry.created_at)
     stream.write_steps(tx, retry, steps)
+    file_ids = {file.id for step in steps.values() for file in step.files}
+    attached.attach(chat, retry, [each for each in file_ids if attached.find(chat, each)], of_tools=True)
     with suppress(Corrupt):  # replay tells readers nothing of the calls that it does not run again
         told = finished_calls(stream.events(tx, retry.chat_id, last.number))
         stream.append(tx, [(retry, event) for event in told])

@@ -12,7 +12,7 @@ from turnkeep.codecs.envelope import Key
 from turnkeep.core import folding
 from turnkeep.core.carrying import parts_so_far
 from turnkeep.core.endings import Ending, Failure
-from turnkeep.core.journal import Step, memory_so_far, spent_on
+from turnkeep.core.journal import Step, files_by_call, memory_so_far, spent_on
 from turnkeep.core.records import TurnRow, plain
 from turnkeep.core.refusals import Corrupt
 from turnkeep.core.stream import Event, reasoning_of, text_of, with_tool_text
@@ -116,15 +116,18 @@ def steps(tx: Tx, chat_id: str, number: int) -> dict[str, Step]:
 
 def output_so_far(tx: Tx, chat_id: str, number: int) -> tuple[Ending, list[Event]]:
     """How a turn ends if it is stopped now, and its events: its answer is what readers have been given."""
-    usage, memory = Usage(), None
+    usage, memory, files = Usage(), None, {}
     with suppress(Corrupt):
         finished = steps(tx, chat_id, number)
         usage, memory = spent_on(finished.values()), memory_so_far(finished)
+        files = files_by_call(finished.values())
     try:
         given = events(tx, chat_id, number)
     except Corrupt as corrupt:
         return Ending("failed", usage=usage, failure=Failure("corrupt", str(corrupt))), []
     if given and given[-1].type in ("text", "reasoning"):
         usage += Usage(requests=1, cost=None)  # a request that is cut off is billed, but reports nothing
-    ending = Ending("cancelled", text_of(given), reasoning_of(given), usage, parts=parts_so_far(given), memory=memory)
+    ending = Ending(
+        "cancelled", text_of(given), reasoning_of(given), usage, parts=parts_so_far(given, files), memory=memory
+    )
     return ending, given
