@@ -29,7 +29,7 @@ from turnkeep.store.transaction import ON_LOOP, OPTIMISTIC, Tx
 from turnkeep.store.wakeups import Wakeups
 
 if TYPE_CHECKING:
-    from turnkeep.store.postgres import PostgresOnLoop
+    from turnkeep.store.postgres_on_loop import PostgresOnLoop
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -98,11 +98,12 @@ class Store:
         self._may_use_loop = isinstance(root, LocalRootKey)  # a key service could block the loop
         self._sqlite: SqliteOnLoop | None = None
         self._postgres: PostgresOnLoop | None = None
-        self._tx_class = Tx
+        self._tx_class = self._async_tx_class = Tx
         if not is_sqlite:
             from turnkeep.store.postgres import PostgresTx
+            from turnkeep.store.postgres_on_loop import OnLoopTx
 
-            self._tx_class = PostgresTx
+            self._tx_class, self._async_tx_class = PostgresTx, OnLoopTx
         self._is_closed = False
 
     async def read(
@@ -136,7 +137,8 @@ class Store:
                     return await self._run_alone(call, "write", on_loop=False)
 
     def _new_tx(self, connection: Connection) -> Tx:
-        return self._tx_class(connection, self.keyring, int(self._clock() * 1e6))
+        kind = self._async_tx_class if connection.dialect.is_async else self._tx_class
+        return kind(connection, self.keyring, int(self._clock() * 1e6))
 
     async def _run_alone(self, work: Callable[[Tx], Result], mode: _Mode, *, on_loop: bool) -> Result:
         """On a connection of its own. It is tried again after a conflict, a deadlock or a connection that was lost."""
@@ -236,7 +238,7 @@ class Store:
         if self.engine.dialect.name == "sqlite":
             self._sqlite = SqliteOnLoop(self.engine, self._new_tx, self.wakeups)
         else:
-            from turnkeep.store.postgres import PostgresOnLoop
+            from turnkeep.store.postgres_on_loop import PostgresOnLoop
 
             self._postgres = PostgresOnLoop(self.engine.url, self._timeout)
 

@@ -1,32 +1,27 @@
-"""What is particular to PostgreSQL: batches in one round trip, work on the event loop, and its connections.
+"""What is particular to PostgreSQL: batches in one round trip, and its connections.
 
 The connections suit a pooler, and give up on a server that is read-only or silent. A frozen server's kernel still
 acknowledges packets, so neither TCP nor the server's own time-outs would notice.
 """
 
-import asyncio
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
-from sqlalchemy import URL, Connection, Dialect, Engine, event
+from sqlalchemy import Dialect, Engine, event
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import StatementError
-from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from turnkeep.core.refusals import Misconfigured
-from turnkeep.store.pool import CONNECTIONS, ENGINE_OPTIONS
 from turnkeep.store.postgres_schema import IN_OWN_SCHEMA
 from turnkeep.store.transaction import Deferred, Tx
-
-Result = TypeVar("Result")
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 # A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
@@ -34,11 +29,11 @@ _LIMITS = "SET {0} idle_in_transaction_session_timeout = '10s'; SET {0} lock_tim
 
 
 @lru_cache(500)
-def _compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLCompiler:
-    compiled: SQLCompiler = statement.compile(
+def compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLCompiler:
+    made: SQLCompiler = statement.compile(
         dialect=dialect, column_keys=columns, schema_translate_map=IN_OWN_SCHEMA, render_schema_translate=True
     )
-    return compiled
+    return made
 
 
 class PostgresTx(Tx):
@@ -65,9 +60,9 @@ class PostgresTx(Tx):
         driver: Any = self.connection.connection.driver_connection
         cursor = (psycopg.AsyncClientCursor if self.connection.dialect.is_async else psycopg.ClientCursor)(driver)
         for statement, rows in deferred:
-            compiled = _compiled(statement, self.connection.dialect, tuple(rows[0]))
+            written = compiled(statement, self.connection.dialect, tuple(rows[0]))
             for values in rows:
-                expanded = compiled.construct_expanded_state(values)
+                expanded = written.construct_expanded_state(values)
                 yield cursor.mogrify(expanded.statement, expanded.parameters)
 
     def _execute(self, statements: Sequence[str]) -> None:
@@ -76,40 +71,6 @@ class PostgresTx(Tx):
         except StatementError as error:
             error.statement = None  # it has the values in it, which must stay out of logs
             raise
-
-
-class PostgresOnLoop:
-    """Runs small work on the event loop, where each of its statements is awaited on an async connection.
-
-    In a thread, each statement would wait for the GIL behind the event loop.
-    """
-
-    def __init__(self, url: URL, timeout: float) -> None:
-        self._engine = create_async_engine(url, **ENGINE_OPTIONS)
-        set_up(self._engine.sync_engine, timeout)
-        self._free = asyncio.Semaphore(CONNECTIONS)
-
-    async def run(self, check_time: Callable[[], None], work: Callable[[Connection], Result]) -> Result:
-        """Work that has begun goes on if its caller is cancelled, as it would in a thread."""
-        await self._free.acquire()
-        task = asyncio.create_task(self._run(check_time, work))
-        task.add_done_callback(self._ended)
-        return await asyncio.shield(task)
-
-    async def _run(self, check_time: Callable[[], None], work: Callable[[Connection], Result]) -> Result:
-        check_time()
-        async with self._engine.connect() as connection:
-            return await connection.run_sync(work)
-
-    def _ended(self, task: asyncio.Task[Any]) -> None:
-        self._free.release()
-        if not task.cancelled():
-            task.exception()  # if its caller has gone, asyncio would log the error, text and all
-
-    async def close(self) -> None:
-        for _ in range(CONNECTIONS):
-            await self._free.acquire()
-        await self._engine.dispose()
 
 
 @contextmanager
