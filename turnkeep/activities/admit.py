@@ -1,6 +1,7 @@
 """The local activity that admits a chat's commands, in order. It may run twice."""
 
 import logging
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -12,6 +13,7 @@ from temporalio.common import RawValue
 from turnkeep.activities.offers import MayBeNew, Offers
 from turnkeep.codecs.keyring import KeyDestroyed
 from turnkeep.core import limits, wire
+from turnkeep.core.catalog import Catalog
 from turnkeep.core.commands import AnyCommand, NewTurn, Outcome
 from turnkeep.core.refusals import Corrupt, Invalid, Misconfigured, Refused, Unavailable, no_such_chat
 from turnkeep.core.wire import Admitted, Delivery, Snapshot
@@ -27,6 +29,9 @@ logger = logging.getLogger("turnkeep")
 _ATTEMPTS_ON_A_FAULT = 5
 _command = msgspec.json.Decoder(AnyCommand)
 _deliveries = msgspec.json.Decoder(list[Delivery])
+
+_Kept = dict[tuple[str, bytes], Outcome]
+"""The outcomes of stored signals, by their kind and their JSON."""
 
 
 def current_chat() -> str:
@@ -56,12 +61,20 @@ class Admission:
         """Takes the list of deliveries, then each one's payload."""
         if args[0].payload.metadata.get("encoding") == wire.UNOPENED:
             return None
-        chat_id, outcomes, snapshot = current_chat(), [], None
-        kept = await self._empty_inbox(chat_id)
-        deliveries = _deliveries.decode(args[0].payload.data)
-        for delivery, sent in zip(deliveries, args[1:], strict=True):
+        chat_id, deliveries = current_chat(), _deliveries.decode(args[0].payload.data)
+        if len(deliveries) == 1 and deliveries[0].by == "update" and deliveries[0].name != wire.WAKE:
+            with suppress(commands.SignalsComeFirst):  # the usual case needs no read of the inbox
+                return await self._admit_all(chat_id, deliveries, args[1:], None)
+        return await self._admit_all(chat_id, deliveries, args[1:], await self._empty_inbox(chat_id))
+
+    async def _admit_all(
+        self, chat_id: str, deliveries: Sequence[Delivery], payloads: Sequence[RawValue], kept: _Kept | None
+    ) -> Admitted:
+        """`kept` is None if the inbox has not been emptied."""
+        outcomes, snapshot = [], None
+        for delivery, sent in zip(deliveries, payloads, strict=True):
             known = kept.get((delivery.name, sent.payload.data)) if kept else None
-            outcome, snapshot = (known, None) if known else await self._outcome(delivery, sent, chat_id)
+            outcome, snapshot = (known, None) if known else await self._outcome(delivery, sent, chat_id, kept is None)
             outcomes.append(outcome)
             count_command(delivery.name, outcome)
         snapshot = snapshot or await self._store.read(commands.snapshot, chat_id)
@@ -70,9 +83,9 @@ class Admission:
                 snapshot = await self._store.write(waits.end_if_overdue, chat_id)
         return Admitted(outcomes, snapshot, self._attributes.are_usable)
 
-    async def _empty_inbox(self, chat_id: str) -> dict[tuple[str, bytes], Outcome]:
+    async def _empty_inbox(self, chat_id: str) -> _Kept:
         """Admit the stored copies of signals first, so that one which Temporal lost still keeps its place."""
-        outcomes: dict[tuple[str, bytes], Outcome] = {}
+        outcomes: _Kept = {}
         is_full = True
         while is_full and (rows := await self._store.read(inbox.oldest, chat_id)):
             outcomes = {}  # of the last batch alone, to bound memory
@@ -83,7 +96,12 @@ class Admission:
             is_full = len(rows) == inbox.BATCH_ROWS
         return outcomes
 
-    async def _outcome(self, delivery: Delivery, sent: RawValue, chat_id: str) -> tuple[Outcome, Snapshot | None]:
+    async def _outcome(
+        self, delivery: Delivery, sent: RawValue, chat_id: str, unless_inbox: bool = False
+    ) -> tuple[Outcome, Snapshot | None]:
+        def admit(command: AnyCommand, catalog: Catalog) -> Awaitable[tuple[Outcome, Snapshot]]:
+            return self._store.write(commands.admit, command, sent.payload.data, catalog, unless_inbox=unless_inbox)
+
         if delivery.name == wire.WAKE:
             return Outcome("", "applied"), None
         try:
@@ -94,13 +112,13 @@ class Admission:
             parent = command.traceparent if isinstance(command, NewTurn) else None
             with self._tracing.span(f"turnkeep admit {command.kind}", {CONVERSATION_ID: chat_id}, parent=parent):
                 with suppress(MayBeNew):
-                    return await self._store.write(commands.admit, command, sent.payload.data, self._offers.remembered)
-                return await self._store.write(commands.admit, command, sent.payload.data, await self._offers.refresh())
+                    return await admit(command, self._offers.remembered)
+                return await admit(command, await self._offers.refresh())
         except KeyDestroyed:
             return Outcome.of(command.id, no_such_chat()), None
         except Corrupt as corrupt:
             return Outcome.of(command.id, Invalid(str(corrupt))), None
-        except (Unavailable, Misconfigured):
+        except (Unavailable, Misconfigured, commands.SignalsComeFirst):
             raise
         except Exception as fault:
             # One command that cannot be applied must not block its chat for ever.

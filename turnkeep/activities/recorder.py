@@ -14,6 +14,8 @@ from turnkeep.services.turns.attempts import Claim, Progress
 from turnkeep.store.database import Store
 
 _RETRY_SECONDS = 0.5
+_FIRST_TEXT_SECONDS = 0.001
+"""Long enough to see that a reply came whole. The turn's end, or the flush before a tool, then stores it."""
 
 Result = TypeVar("Result")
 
@@ -35,6 +37,7 @@ class StoreRecorder:
         self.events = list(claim.events)
         """All of the turn's, stored or not."""
         self._writing: asyncio.Task[None] | None = None
+        self._first_write: asyncio.TimerHandle | None = None
         self._closed = False
         self._file_events: list[Event] = []
         self.has_spoken = asyncio.Event()
@@ -63,12 +66,13 @@ class StoreRecorder:
             events.append(event)
         if event.text and not self.has_spoken.is_set():
             self.has_spoken.set()
-            self._write_now()
-        else:
-            self._write_soon()
+            self._first_write = self._loop.call_later(_FIRST_TEXT_SECONDS, self._write_now)
+        self._write_soon()
 
     def journal(self, key: str, step: Step) -> None:
         self._pending.steps[key] = step
+        if self._first_write and step.kind == "reply":
+            self._first_write.cancel()
         self._write_soon()
 
     def log(self, call: Call) -> None:

@@ -84,8 +84,9 @@ class Turn:
             yield events
             while not (events and events[-1].type == "end"):
                 offset = events[-1].offset if events else offset
-                is_text_alone = await self._watcher.changed(watch) == {text}
-                if permit and is_text_alone and (more := await followers.events_after(permit, offset)) is not None:
+                # Before the first event, the turn's claim has most likely made the permit lapse.
+                may_share = await self._watcher.changed(watch) == {text} and offset > 0
+                if permit and may_share and (more := await followers.events_after(permit, offset)) is not None:
                     events = more
                 else:
                     events, permit = await self._store.read(reading.events, self._reader, self.id, offset)

@@ -7,13 +7,14 @@ acknowledges packets, so neither TCP nor the server's own time-outs would notice
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
-from sqlalchemy import Dialect, Engine, event
+from sqlalchemy import Dialect, Engine, Executable, Table, bindparam, event, func, select
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import StatementError
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -36,12 +37,27 @@ def compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLC
     return made
 
 
+@cache
+def _insert_arrays(table: Table, columns: tuple[str, ...]) -> Executable:
+    arrays = (func.unnest(bindparam(f"all_{name}", type_=ARRAY(table.c[name].type))) for name in columns)
+    return insert(table).from_select(columns, select(*arrays)).on_conflict_do_nothing().inline()
+
+
 class PostgresTx(Tx):
     """Sends deferred writes as one message of several statements, whose values the driver has quoted.
 
     The server has all of it before it takes a lock, so a client that freezes cannot be holding one. With the driver's
     pipeline mode it could.
     """
+
+    def put(self, table: Table, rows: Sequence[Mapping[str, Any]], **options: Any) -> None:
+        if options or len(rows) < 2:
+            super().put(table, rows, **options)
+        else:  # as one statement, which the server plans once
+            columns = tuple(rows[0])
+            self.defer(
+                _insert_arrays(table, columns), **{f"all_{name}": [row[name] for row in rows] for name in columns}
+            )
 
     def commit(self) -> None:
         statements = [*self._rendered(self._deferred), "COMMIT"] if self._deferred or self.in_transaction else []

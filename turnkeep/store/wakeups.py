@@ -67,6 +67,7 @@ class Wakeups:
         self._url, self._dialect, self._origin = engine.url, engine.dialect, uuid.uuid4().hex[:12]
         self._watches: dict[str, set[Watch]] = {}
         self._background_topics: set[str] = set()
+        self._just_woken: set[str] = set()
         self._watched = asyncio.Event()
         self._listeners: dict[str, asyncio.Task[None]] = {}
         self._is_closed = False
@@ -102,6 +103,7 @@ class Wakeups:
     def wake(self, topics: Iterable[str]) -> None:
         for topic in topics:
             for watch in self._watches.get(topic, ()):
+                self._just_woken.add(topic)
                 watch.wake(topic)
 
     def announce(self, tx: Tx) -> None:
@@ -126,20 +128,21 @@ class Wakeups:
         self.wake(list(self._watches))  # their next read says that the store is closed
 
     async def _keep_comparing(self) -> None:
-        """A topic that is new since the last comparison is woken too: it may have changed since its watcher read."""
-        before: Mapping[str, object] = {}
+        """A topic with no mark yet is woken too: it may have changed since its watcher read."""
+        before: dict[str, object] = {}
         while True:
+            self._just_woken.clear()
             await asyncio.sleep(RECHECK_SECONDS)
-            if topics := self._watches.keys() - self._background_topics:
+            before = {topic: mark for topic, mark in before.items() if topic in self._watches}
+            if quiet := self._watches.keys() - self._background_topics - self._just_woken:
                 try:
-                    marks = await self._marks(topics)
+                    marks = await self._marks(quiet)
                 except Exception:
-                    self.wake(topics)  # each watcher meets the error in its own read
+                    self.wake(quiet)  # each watcher meets the error in its own read
                     continue
-                self.wake(topic for topic in topics & marks.keys() if before.get(topic, ()) != marks[topic])
-                before = {topic: marks[topic] for topic in topics & marks.keys()}
-            else:
-                before = {}
+                now = {topic: marks[topic] for topic in quiet & marks.keys()}
+                self.wake(topic for topic, mark in now.items() if before.get(topic, ()) != mark)
+                before |= now
 
     async def _poll(self) -> None:
         # On the event loop: in WAL mode this read never waits, and it takes microseconds.

@@ -3,7 +3,7 @@
 from typing import assert_never
 
 import msgspec
-from sqlalchemy import Text, bindparam, case, func, select
+from sqlalchemy import Text, bindparam, case, exists, func, select
 
 from turnkeep.core import commands, versions
 from turnkeep.core.access import GUEST_KEY_SEPARATOR
@@ -44,22 +44,31 @@ _CHAT_OF_TURN = func.coalesce(
     .limit(1)
     .scalar_subquery(),
 )
-_LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(_CHAT_OF_TURN.label("turn_id_used_in"))
+_LOAD = changing.with_current_turn(_WITH_RECORD).add_columns(
+    _CHAT_OF_TURN.label("turn_id_used_in"),
+    exists().where(tables.inbox.c.chat_id == tables.chats.c.id).label("has_inbox"),
+)
+
+
+class SignalsComeFirst(Exception):
+    """The chat's inbox may hold signals, which have to be admitted before this command."""
 
 
 @optimistic
-def admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
+def admit(
+    tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog, *, unless_inbox: bool = False
+) -> tuple[Outcome, Snapshot]:
     """Apply or refuse a command. One that has an outcome already keeps it. `sent` is its JSON as it came."""
     if not (isinstance(command, commands.AddsTurn) and command.context):
-        return _admit(tx, command, sent, catalog)
+        return _admit(tx, command, sent, catalog, unless_inbox)
     # The codec keeps such a command in the database. From now on, Temporal's history refers to one without a context.
     bare = msgspec.json.encode({name: value for name, value in msgspec.json.decode(sent).items() if name != "context"})
     lock_chat(tx, command.chat)
     payloads.substitute(tx, command.chat, sent, bare)
-    return _admit(tx, command, bare, catalog)
+    return _admit(tx, command, bare, catalog, unless_inbox)
 
 
-def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[Outcome, Snapshot]:
+def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog, unless_inbox: bool) -> tuple[Outcome, Snapshot]:
     changing.lock_unless_optimistic(tx, command.chat)
     loaded: tuple[AnyCommand, AccessContext] | Refused
     record: Row | None
@@ -74,6 +83,8 @@ def _admit(tx: Tx, command: AnyCommand, sent: bytes, catalog: Catalog) -> tuple[
         if (without_caller := changing.load(tx, command.chat)) is None:
             return Outcome.of(command.id, no_such_chat()), Snapshot()
         loaded, change, record = refusal, without_caller, tx.one(_RECORDED, chat=command.chat, command=command.id)
+    if unless_inbox and (isinstance(loaded, Refused) or change.row.has_inbox):
+        raise SignalsComeFirst
     if change.chat.status in ("expired", "erased"):
         return _told(tx, change, command, Outcome.of(command.id, no_such_chat())), Snapshot()
     if record is not None and record.outcome:

@@ -1,12 +1,13 @@
 """What an attempt at a turn reads and writes. It claims an epoch, and every write of it checks that epoch."""
 
+import json
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, case, exists, select, update
+from sqlalchemy import BigInteger, bindparam, case, cast, exists, func, insert, null, select, update
 
 from turnkeep.core import state_machine, transitions
 from turnkeep.core.carrying import Pair
@@ -29,6 +30,7 @@ from turnkeep.services.files import attached
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import history, lookup, requests, retries, stream, tool_log
 from turnkeep.store import tables
+from turnkeep.store.backstop import entries
 from turnkeep.store.tables import chats
 from turnkeep.store.topics import text_topic
 from turnkeep.store.transaction import Tx, optimistic, runs_on_loop
@@ -49,6 +51,16 @@ _UNLOCKED_EPOCHS = (
     .where(chats.c.id.in_(bindparam("chats", expanding=True)))
     .with_for_update(read=True, skip_locked=True)
 )
+_claimed = entries("postgresql")
+_still_claimed = (
+    select(chats.c.id)
+    .join(_claimed, (chats.c.id == _claimed.c.key) & (chats.c.epoch == cast(_claimed.c.value, BigInteger)))
+    .with_for_update(read=True, of=chats, skip_locked=True)
+    .subquery()
+)
+_ANY_IS_LOST = select(func.count()).select_from(_still_claimed).scalar_subquery() < bindparam("count")
+# The same for many chats, which also aborts if one is locked.
+_GUARD_EPOCHS = insert(tables.chunks).from_select(["chat_id"], select(null()).where(_ANY_IS_LOST))
 
 
 class Superseded(TurnkeepError):
@@ -170,9 +182,15 @@ def _write(tx: Tx, *written: tuple[Claim, Progress]) -> None:
         tool_log.write(tx, claimed.turn, progress.calls.values())
 
 
-@runs_on_loop
+@optimistic
 def save_together(tx: Tx, written: Sequence[tuple[Claim, Progress]]) -> set[str]:
     """Returns the chats that were written. One that is locked or superseded is left out, and holds up no other."""
+    if not tx.in_transaction:
+        claims = {claimed.chat.id: claimed.chat.epoch for claimed, _ in written}
+        tx.keys(claims)  # those that have to be read come before the first write
+        tx.defer(_GUARD_EPOCHS, entries=json.dumps(claims), count=len(written))
+        _write(tx, *written)
+        return set(claims)
     epochs = {row.id: row.epoch for row in tx.all(_UNLOCKED_EPOCHS, chats=[claimed.chat.id for claimed, _ in written])}
     valid = [(claimed, progress) for claimed, progress in written if epochs.get(claimed.chat.id) == claimed.chat.epoch]
     _write(tx, *valid)
