@@ -132,8 +132,8 @@ EXPIRED = Failure("expired", "The message expired before it could be answered.")
 WAIT_RAN_OUT = Failure("wait_limit", "Nobody gave the turn what it waited for within its wait limit.")
 LOST_CALLS = Failure(
     "expired",
-    "The failed turn's tool calls are past the tool log's retention, so a retry could not tell which had run. "
-    "Regenerate it or send a new message, either of which may run them again.",
+    "The failed turn's tool calls are no longer kept: they went with the tool log or a deleted turn. A retry could not "
+    "tell which had run. Regenerate it or send a new message, either of which may run them again.",
 )
 NOBODY_DECIDED = "Nobody decided it in time, so the tool was not run."
 

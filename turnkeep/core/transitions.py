@@ -68,7 +68,7 @@ class Lookups(Struct, kw_only=True):
     sender_removed: bool = False
     """Whoever sent the current turn is no longer a member."""
     lost_calls: bool = False
-    """For a retry: the tool calls that it would go on from are past the tool log's retention."""
+    """For a retry: the tool calls that it would go on from are no longer kept."""
     grantee: MemberRow | None = None
     over_limit: RateLimited | None = None
     """Set if a new turn would pass one of the tenant's limits."""

@@ -279,7 +279,7 @@ turns = _table(
     _optional("delayed_by"),
     _optional("retry_of"),  # for a retry: the first turn of its chain,
     _optional("retry_chat_id"),  # and the chat in which that was said
-    _optional("lost_calls", bool),  # set once its journal has gone with the tool log: whether that had tool calls
+    _optional("lost_calls", bool),  # set if its journal has gone before it: whether that had tool calls
     _optional("output_type"),
     _optional("traceparent"),
     _optional("shown_tools"),  # its agent's `show_tools` when it was sent, one to a line

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from tests.scripted import Script
 from tests.services.privacy.looking import messages, not_found, rows, stored
 from tests.system import answer, running, said, unique
-from turnkeep import Corrupt, File, Forbidden, History, OnHold, ask, current_turn, hand_over
+from turnkeep import Corrupt, File, Forbidden, History, Invalid, OnHold, ask, current_turn, hand_over
 from turnkeep.store import content, tables
 from turnkeep.worker import App
 
@@ -29,6 +29,8 @@ async def shop(message):
 
 async def lookup(context: RunContext[Cart], note: str) -> str:
     context.deps.items.append(note)
+    if note == "poison":
+        raise ValueError("Not for sale")
     return await ask("Anything else?") if note == "milk" else "Added"
 
 
@@ -166,6 +168,13 @@ async def test_the_state_goes_back_only_if_the_turn_changed_it(system, acme, kim
     assert await answer(chat.send("show")) == '["tea"]'
     await chat.delete()
     assert await answer(fork.send("show")) == "[]"
+
+
+async def test_a_failed_turn_whose_steps_went_with_the_state_is_not_retried(kim):
+    chat = await chat_of(kim, "tool secret", "tool poison", agent="till")
+    await chat.turn("tool secret").delete()
+    with pytest.raises(Invalid, match="no longer kept"):
+        await chat.retry("tool poison")
 
 
 async def test_erasing_a_source_stops_a_forks_turn_that_began_from_its_state(system, acme, kim):

@@ -147,10 +147,7 @@ def expire_journals(tx: Tx, tenant_id: str, since: int) -> Deleted:
     oldest = lock_tenant(tx, tenant_id).oldest_log
     rows = _too_old(tx, tenant_id, turns.c.created_at, since, oldest, turns.c.number, text(tables.KEEPS_JOURNAL))
     for change in _locked_chats(tx, rows):
-        # Read again under the lock: a sweep that dropped a journal meanwhile has left nothing to tell its calls by.
-        these = turns.c.chat_id == change.chat.id, turns.c.number.in_([row.row_id for row in rows])
-        left = select(turns.c.number).where(*these, turns.c.created_at < oldest, text(tables.KEEPS_JOURNAL))
-        for number in tx.scalars(left):
+        for number in (row.row_id for row in rows if row.chat_id == change.chat.id):
             retries.drop_journal(tx, change.chat.id, number)
     return _deleted(rows)
 

@@ -19,7 +19,7 @@ from turnkeep.core.transitions import Cancel, TurnsDeleted
 from turnkeep.services.chats import changing
 from turnkeep.services.chats.changing import ChatChange
 from turnkeep.services.privacy import retention
-from turnkeep.services.turns import history, lookup, paths
+from turnkeep.services.turns import history, lookup, paths, retries
 from turnkeep.store import content, tables
 from turnkeep.store.content import ChatContent
 from turnkeep.store.rows import TURN_FACTS
@@ -147,7 +147,7 @@ def _restore_states(tx: Tx, chat_id: str, stored: _AnyAge, numbers: Collection[i
             sealed = content.seal(tx.key(chat_id), turns.c.memory, memory, number=turn.number)
             tx.update(turns, {"memory": sealed}, chat_id=chat_id, number=turn.number)
         if turn.state == "failed" or turn.retry_of:  # a retry would take the state from these steps
-            tx.delete(tables.journal, chat_id=chat_id, number=turn.number)
+            retries.drop_journal(tx, chat_id, turn.number)
 
 
 def _carry_on_without(tx: Tx, change: ChatChange, stored: _AnyAge, gone: Sequence[TurnRow]) -> bool:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, exists, select, update
 
 from turnkeep.core import decisions, journal
 from turnkeep.core.records import TurnRow
@@ -39,7 +39,7 @@ def has_calls(tx: Tx, chat_id: str, number: int) -> bool:
 
 
 def has_lost_calls(chat: ChatContent, turn: TurnRow) -> bool:
-    """Whether going on from this turn's chain needs tool calls that are past the tool log's retention."""
+    """Whether going on from this turn's chain needs tool calls that are no longer kept."""
     last = _furthest(chat.tx, turn)
     if last is None or last.ended_at is None:  # a retry that has begun has a copy of its own
         return False
@@ -48,7 +48,8 @@ def has_lost_calls(chat: ChatContent, turn: TurnRow) -> bool:
 
 
 def drop_journal(tx: Tx, chat_id: str, number: int) -> None:
-    tx.update(turns, {"lost_calls": has_calls(tx, chat_id, number)}, chat_id=chat_id, number=number)
+    this_turn = update(turns).filter_by(chat_id=chat_id, number=number, lost_calls=None)  # a second drop finds no calls
+    tx.run(this_turn.values(lost_calls=has_calls(tx, chat_id, number)))
     tx.delete(tables.journal, chat_id=chat_id, number=number)
 
 
