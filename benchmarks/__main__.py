@@ -4,7 +4,7 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, guests, interfaces, race, search, storage, streams, teams, wide
+from benchmarks import counts, files, flat, guests, idle, interfaces, race, search, storage, streams, teams, wide
 
 PARTS = {
     "streams": streams,
@@ -12,6 +12,7 @@ PARTS = {
     "race": race,
     "flat": flat,
     "interfaces": interfaces,
+    "idle": idle,
     "wide": wide,
     "counts": counts,
     "files": files,

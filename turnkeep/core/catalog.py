@@ -10,6 +10,9 @@ from msgspec.structs import replace
 from turnkeep.core.access import OPERATOR_ID, Caller
 from turnkeep.core.refusals import Forbidden, Invalid, NotFound, Refused
 
+WORKER_SILENCE = 45 * 10**6
+"""A worker that has not announced itself for so many microseconds is dead."""
+
 AgentKind = Literal["pydantic_ai", "openai_agents", "remote", "harness"]
 TEAM_PREFIX = "team:"
 

@@ -40,9 +40,13 @@ def deciders(still_open: Sequence[RequestRow]) -> str | None:
     return " ".join(sorted(whom)) if whom - {_OPERATORS} else None
 
 
+def senders_asked(chat: ChatRow) -> set[str]:
+    return set((chat.deciders or "").split()) - {_OPERATORS}
+
+
 def is_put_to(caller: Caller, chat: ChatRow) -> bool:
     """The chat waits for an approval or an answer from them, as its turn's sender."""
-    return caller.id in (chat.deciders or "").split()
+    return caller.id in senders_asked(chat)
 
 
 def waits_for(caller: Caller, chat: ChatRow) -> bool:

@@ -1,6 +1,7 @@
 """JWTs from the team's own identity provider. A JWT says who calls; what they may do is the tenant's to say."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -20,6 +21,11 @@ FETCH_SECONDS = 5
 _PREFIX = "TURNKEEP_JWT_"
 _REQUIRED = ("issuer", "audience", "jwks_url")
 _OPTIONAL = ("tenant", "tenant_claim", "name_claim", "audience_claim", "algorithms", "new_people")
+
+
+def seconds_left(accepted: str) -> float:
+    """Until a JWT that `IdentityProvider.holder` has accepted expires."""
+    return int(jwt.decode(accepted, options={"verify_signature": False})["exp"]) + CLOCK_SKEW_SECONDS - time.time()
 
 
 class IdentityProvider:

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
@@ -17,9 +17,30 @@ SHUTDOWN_SECONDS = 5
 _STOPPING = "turnkeep.stopping"
 
 
-def is_stopping(scope: Scope) -> bool:
-    """For a response that would otherwise never end."""
-    return _STOPPING in scope and scope[_STOPPING].is_set()
+class Stopping:
+    """For responses that would otherwise never end."""
+
+    def __init__(self) -> None:
+        self.has_begun = False
+        self._callbacks: set[Callable[[], None]] = set()
+
+    @staticmethod
+    def of(scope: Scope) -> "Stopping":
+        """On another server than this module's, it never begins."""
+        return scope.get(_STOPPING) or Stopping()
+
+    @contextmanager
+    def calling(self, callback: Callable[[], None]) -> Iterator[None]:
+        self._callbacks.add(callback)
+        try:
+            yield
+        finally:
+            self._callbacks.discard(callback)
+
+    def begin(self) -> None:
+        self.has_begun = True
+        for callback in self._callbacks:
+            callback()
 
 
 class _Server(uvicorn.Server):
@@ -36,7 +57,7 @@ async def serving(app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> AsyncIte
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise Misconfigured(f"Cannot listen on {host}, port {port}: {error}. Choose another.") from None
-    stopping = asyncio.Event()
+    stopping = Stopping()
 
     async def told_of_stopping(scope: Scope, receive: Receive, send: Send) -> None:
         scope[_STOPPING] = stopping
@@ -58,6 +79,6 @@ async def serving(app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> AsyncIte
         try:
             yield f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
         finally:
-            stopping.set()
+            stopping.begin()
             server.should_exit = True
             await task

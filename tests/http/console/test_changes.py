@@ -2,24 +2,24 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 import pytest
 from playwright.async_api import expect
 
 from tests.system import answer, said
-from turnkeep.http.console import changes
 
 
 @pytest.fixture
-def following(http, acme, monkeypatch):
-    monkeypatch.setattr(changes, "LOOK_SECONDS", 0.2)
-
+def following(http, acme):
     @asynccontextmanager
     async def follow(name, chat):
         token = await acme.create_token(person=name)
         headers = {"Authorization": f"Bearer {token.secret}"}
-        async with http.stream("GET", "/changes", params={"chat": chat}, headers=headers) as reply:
+        query = {"chat": chat, "requests": True}
+        async with http.stream("GET", "/changes", params=query, headers=headers) as reply:
             events = (json.loads(line[5:]) async for line in reply.aiter_lines() if line.startswith("data:"))
             assert await anext(events) == {"changed": ["me"]}
             yield events, token
@@ -52,6 +52,18 @@ async def test_the_stream_tells_each_caller_only_of_what_they_can_see(system, fo
         assert "chat" not in await told_of(outsider, "me")
         await acme.revoke_token(token.id)
         assert [event async for event in outsider][-1]["code"] == "unauthenticated"
+
+
+async def test_the_stream_tells_when_a_chat_expires(system, following, acme, kim, monkeypatch):
+    await acme.configure(retention=timedelta(hours=1))
+    chat = await said(kim)
+    await kim.list()
+    monkeypatch.setattr(system.settings.clock, "frozen", time.time())
+    sent = (await chat.read()).turns[0].created_at.timestamp()
+    monkeypatch.setattr(system.settings.clock, "ahead", sent + 3600 - 0.5 - system.settings.clock.frozen)
+    async with following("kim", chat.id) as (events, _):
+        system.settings.clock.ahead += 1
+        assert await told_of(events, "chat") == {"list"}
 
 
 async def test_an_idle_tab_asks_nothing_and_still_hears_of_changes(console, acme, kim):

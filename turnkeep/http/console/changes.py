@@ -1,9 +1,8 @@
 """The stream that tells a tab when to look again. It names subjects, and holds nothing of them."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from fastapi import Request, Response
 from msgspec import Struct
@@ -16,13 +15,11 @@ from turnkeep.http.api.routes import Routes
 from turnkeep.http.auth import backend_of
 from turnkeep.services.chats.reading import Reader
 from turnkeep.services.lists import watching
-from turnkeep.services.lists.watching import Subject
-from turnkeep.transport.backend import Backend
+from turnkeep.services.lists.watching import Look, Subject, Tab
+from turnkeep.store.database import Store
+from turnkeep.store.topics import ACCESS, STATE, split
+from turnkeep.store.wakeups import Watch
 
-LOOK_SECONDS = 5.0
-"""For what no wake-up announces: expiry, erasure, a change of access, and a read by someone else."""
-ALL_SECONDS = 60.0
-"""For what is too dear to compare: a list's titles and previews also expire by the clock."""
 GATHER_SECONDS = 0.25
 
 routes = Routes("console")
@@ -34,36 +31,39 @@ class Changes(Struct):
 
 
 @routes("GET", "/changes", responses={200: {}})
-async def follow_changes(request: Request, me: Me, chat: str = "", link: LinkSecret = None) -> Response:
+async def follow_changes(
+    request: Request, me: Me, chat: str = "", requests: bool = False, link: LinkSecret = None
+) -> Response:
+    """`requests` is for the page that lists them."""
     await me.me()  # a refusal gets its status
     reader = Reader(me.actor, "")
     with suppress(Refused):  # the rest of the page stays current beside a mistyped address
         reader = Reader(me.actor, limits.chat_id(chat), link=link or None)
-    return event_stream(request, _changes(backend_of(request), reader), recheck=LOOK_SECONDS)
+    backend = backend_of(request)
+    return event_stream(request, _changes(backend.store, Tab(reader, backend.settings.task_queue, requests)))
 
 
-async def _changes(backend: Backend, reader: Reader) -> AsyncGenerator[Changes]:
+async def _changes(store: Store, tab: Tab) -> AsyncGenerator[Changes]:
+    topics = await store.read(watching.topics_of, tab)
     while True:
-        async with aclosing(_until_access_changes(backend, reader)) as changes:
-            async for each in changes:
-                yield each
+        with store.wakeups.watch(*topics) as watch:
+            look = await store.read(watching.look, tab)
+            if look.topics == topics:
+                yield Changes(["me"])
+            while look.topics == topics:
+                await _until_in_doubt(store, tab, watch, look)
+                before, look = look.seen, await store.read(watching.look, tab)
+                changed = [subject for subject in before | look.seen if before.get(subject) != look.seen.get(subject)]
+                if changed and look.topics == topics:
+                    yield Changes(["me"] if "me" in changed else changed)
+        topics = look.topics
 
 
-async def _until_access_changes(backend: Backend, reader: Reader) -> AsyncGenerator[Changes]:
-    """Or until it is time to start afresh anyway."""
-    store, task_queue, until = backend.store, backend.settings.task_queue, time.monotonic() + ALL_SECONDS
-    topics = await store.read(watching.topics, reader)
-    with store.wakeups.watch(*topics.lists, *topics.others) as watch:
-        seen = await store.read(watching.look, reader, task_queue)
-        yield Changes(["me"])
-        while time.monotonic() < until:
+async def _until_in_doubt(store: Store, tab: Tab, watch: Watch, look: Look) -> None:
+    """Returns when what was seen may have changed."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(look.seconds and max(look.seconds, GATHER_SECONDS)):
             await asyncio.sleep(GATHER_SECONDS)
-            woken = await watch.woken(LOOK_SECONDS)
-            before, seen = seen, await store.read(watching.look, reader, task_queue)
-            changed = [subject for subject in before | seen if before.get(subject) != seen.get(subject)]
-            if "me" in changed:
-                return
-            if woken.intersection(topics.lists):
-                changed.append("list")
-            if changed:
-                yield Changes(changed)
+            while {split(topic)[0] for topic in await watch.woken()} <= {ACCESS, STATE}:
+                if await store.read(watching.standing, tab) != look.standing:
+                    return

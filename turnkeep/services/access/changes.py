@@ -8,6 +8,6 @@ from turnkeep.store.transaction import Tx
 
 
 def note_access_change(tx: Tx, tenant_id: str) -> None:
-    """Call it with every change to a member, team, identity, token or setting that is there already."""
+    """Call it with every change to a member, team, identity, token or setting that is there already, and to holds."""
     tx.put(access_stamps, [{"tenant_id": tenant_id, "stamp": secrets.token_hex(8)}], replace=("stamp",))
     tx.topics.add(access_topic(tenant_id))

@@ -6,7 +6,7 @@ import uuid
 from datetime import timedelta
 from typing import Any, Literal
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import bindparam, delete, select
 
 from turnkeep.core import access, limits
 from turnkeep.core.access_context import AccessContext
@@ -18,8 +18,10 @@ from turnkeep.services.access.changes import note_access_change
 from turnkeep.services.access.context import load_access
 from turnkeep.services.privacy import holds, ledger
 from turnkeep.store import paging, tables
+from turnkeep.store.backstop import IS_UNEXPIRED
 from turnkeep.store.tables import tenants, tokens
-from turnkeep.store.transaction import Row, Tx
+from turnkeep.store.topics import token_topic
+from turnkeep.store.transaction import Row, Tx, runs_on_loop
 
 PREFIX = "tkt_"
 
@@ -30,10 +32,9 @@ _LISTED = select(
 ).select_from(_WITH_HOLDER)
 _HOLDER = (
     select(tenants.c.name.label("tenant"), _members.c.kind, _members.c.name, _members.c.id)
+    .add_columns(tokens.c.id.label("token_id"))
     .select_from(_WITH_HOLDER.join(tenants, tenants.c.id == _members.c.tenant_id))
-    .where(
-        tokens.c.hash == bindparam("hash"), or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))
-    )
+    .where(tokens.c.hash == bindparam("hash"), IS_UNEXPIRED)
 )
 
 
@@ -77,14 +78,21 @@ def drop(tx: Tx, context: AccessContext, token_id: str) -> bool:
     if row is None or not tx.run(delete(tokens).where(tokens.c.id == token_id)):
         return False
     note_access_change(tx, context.tenant.id)
+    tx.topics.add(token_topic(token_id))
     audit.record(tx, context, "token.revoked", token=token_id, kind=row.kind, name=row.name)
     return True
 
 
-def holder(tx: Tx, secret: str, via: str) -> Actor | None:
-    """Whose token this is, unless it is unknown, revoked or expired."""
+@runs_on_loop
+def find(tx: Tx, secret: str, via: str) -> tuple[Actor, str] | None:
+    """Whose token this is, and its ID, unless it is unknown, revoked or expired."""
     row = tx.one(_HOLDER, hash=_hash(secret), now=tx.now)
-    return Actor(row.tenant, row.kind, row.name, via, member_id=row.id) if row else None
+    return (Actor(row.tenant, row.kind, row.name, via, member_id=row.id), row.token_id) if row else None
+
+
+def holder(tx: Tx, secret: str, via: str) -> Actor | None:
+    found = find(tx, secret, via)
+    return found[0] if found else None
 
 
 def _fields(row: Row) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, delete, select
 
 from turnkeep.core import access, guests
 from turnkeep.core.access import Caller
-from turnkeep.core.catalog import Catalog, Entry
+from turnkeep.core.catalog import WORKER_SILENCE, Catalog, Entry
 from turnkeep.core.commands import Actor
 from turnkeep.core.records import ChatRow, TurnRow, as_json
 from turnkeep.services.access import members
@@ -21,8 +21,6 @@ from turnkeep.store.tables import chats, workers
 from turnkeep.store.transaction import Row, Tx
 
 ANNOUNCE_SECONDS = 10
-_SILENCE = 45 * 10**6
-"""A worker that has not announced itself for so long is dead."""
 _AWAY, _LONGEST_AWAY = 3600 * 10**6, 24 * 3600 * 10**6
 """An agent is given up after an hour in which another worker ran without it, or else after a day."""
 
@@ -101,7 +99,7 @@ def abandoned_queues(tx: Tx) -> list[str]:
 
 
 def _is_alive(tx: Tx, row: Row) -> bool:
-    return not row.has_left and row.seen_at > tx.now - _SILENCE
+    return not row.has_left and row.seen_at > tx.now - WORKER_SILENCE
 
 
 def _newest_first(tx: Tx, task_queue: str) -> list[Row]:

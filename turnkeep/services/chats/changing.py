@@ -7,7 +7,7 @@ from typing import Any, assert_never
 from msgspec import structs
 from sqlalchemy import Executable, Table, bindparam, case, select, update
 
-from turnkeep.core import access, files, state_machine, transitions
+from turnkeep.core import access, decisions, files, state_machine, transitions
 from turnkeep.core.endings import Failure
 from turnkeep.core.records import ChatRow, PinRow, RequestRow, TurnRow
 from turnkeep.core.refusals import Corrupt, Refused
@@ -26,7 +26,7 @@ from turnkeep.store.content import ChatContent
 from turnkeep.store.paging import Query
 from turnkeep.store.rows import TURN, TURN_FACTS
 from turnkeep.store.tables import chats, turns
-from turnkeep.store.topics import list_topic, requests_topic, state_topic
+from turnkeep.store.topics import list_topic, own_requests_topic, requests_topic, state_topic
 from turnkeep.store.transaction import Row, Tx, prefixed
 
 _TABLE_OF: dict[type, Table] = {TurnRow: turns, RequestRow: tables.requests, PinRow: tables.pins}
@@ -246,4 +246,5 @@ def save(tx: Tx, loaded: ChatRow, chat: ChatRow, *, has_other_writes: bool = Fal
         tx.topics.add(state_topic(chat.id))
     if loaded.waits or chat.waits:
         tx.topics.add(requests_topic(chat.tenant_id))
+        tx.topics.update(map(own_requests_topic, decisions.senders_asked(loaded) | decisions.senders_asked(chat)))
     return chat

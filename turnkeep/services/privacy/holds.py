@@ -12,6 +12,7 @@ from turnkeep.core.records import AuditEvent, SubjectRow
 from turnkeep.core.refusals import NotFound, no_such_chat
 from turnkeep.core.views import Page, moment
 from turnkeep.services.access import audit
+from turnkeep.services.access.changes import note_access_change
 from turnkeep.services.access.context import load_access, load_chat
 from turnkeep.services.privacy import ledger, subjects
 from turnkeep.store import content, paging
@@ -67,7 +68,7 @@ def place(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason: s
         holds, target_id=target_id, tenant_id=context.tenant.id, scope=scope, created_at=tx.now, subject=sealed
     ):
         ledger.record(tx, context.tenant.id, "hold", scope, [target_id])
-        _audit(tx, context, "hold.placed", scope, target_id, reason)
+        _record(tx, context, "hold.placed", scope, target_id, reason)
     return scope == "subject" and not tx.one(select(chats.c.id).where(chats.c.subject_id == target_id).limit(1))
 
 
@@ -77,7 +78,7 @@ def release(tx: Tx, actor: Actor, name: str | None, chat_id: str | None, reason:
     if not tx.run(delete(holds).where(holds.c.target_id == target_id)):
         raise NotFound(f"There is no hold on this {scope} itself. List the holds.")
     ledger.record(tx, context.tenant.id, "release", scope, [target_id])
-    _audit(tx, context, "hold.released", scope, target_id, reason)
+    _record(tx, context, "hold.released", scope, target_id, reason)
 
 
 def apply_again(tx: Tx, context: AccessContext, entry: Entry, subject_tag: bytes | None) -> None:
@@ -85,7 +86,7 @@ def apply_again(tx: Tx, context: AccessContext, entry: Entry, subject_tag: bytes
     [target_id], sealed = entry.targets, None
     if entry.kind == "release":
         if tx.run(delete(holds).where(holds.c.target_id == target_id)):
-            _audit(tx, context, "hold.released", entry.scope, target_id, None)
+            _record(tx, context, "hold.released", entry.scope, target_id, None)
         return
     if entry.scope == "chat" and not load_chat(tx, target_id):
         return
@@ -101,10 +102,11 @@ def apply_again(tx: Tx, context: AccessContext, entry: Entry, subject_tag: bytes
             sealed = content.seal(tx.key(subject.records_key_id), holds.c.subject, name)
     facts = {"target_id": target_id, "tenant_id": entry.tenant_id, "scope": entry.scope, "created_at": entry.at}
     if tx.insert_new(holds, **facts, subject=sealed):
-        _audit(tx, context, "hold.placed", entry.scope, target_id, None)
+        _record(tx, context, "hold.placed", entry.scope, target_id, None)
 
 
-def _audit(tx: Tx, context: AccessContext, event: AuditEvent, scope: str, target_id: str, reason: str | None) -> None:
+def _record(tx: Tx, context: AccessContext, event: AuditEvent, scope: str, target_id: str, reason: str | None) -> None:
+    note_access_change(tx, context.tenant.id)  # a hold decides what retention leaves to be read
     subject_id = target_id if scope == "subject" else None
     audit.record(tx, context, event, reason=reason, subject_id=subject_id, scope=scope, target=target_id)
 

@@ -5,6 +5,7 @@ import { signal } from "./signal.js";
 import { useEffect, useRef, useState } from "./view.js";
 
 const RETRY_MS = 3000;
+const MINUTE_MS = 60_000;
 
 export const isVisible = signal(!document.hidden);
 document.addEventListener("visibilitychange", () => isVisible.set(!document.hidden));
@@ -16,8 +17,8 @@ const changed = signal([]);
 export const refresh = () => changes.set(changes.get() + 1);
 
 /** Follow the stream. It opens by saying that all has changed, so nothing is missed while it is closed. */
-export function useChanges({ chat, link }) {
-  const visible = isVisible.use();
+export function useChanges({ chat, link, page }) {
+  const [visible, requests] = [isVisible.use(), !chat && page === "approvals"];
   useEffect(() => {
     if (!visible) return;
     const connection = new AbortController();
@@ -25,9 +26,8 @@ export function useChanges({ chat, link }) {
     let timer;
     async function follow() {
       try {
-        for await (const event of eventsIn(call("GET", "changes", { query: { chat }, access: { link }, signal }))) {
-          changed.set(event.changed);
-        }
+        const stream = call("GET", "changes", { query: { chat, requests }, access: { link }, signal });
+        for await (const event of eventsIn(stream)) changed.set(event.changed);
       } catch {
         if (!signal.aborted) changed.set(["me"]); // each view finds out, and says, what is wrong
       }
@@ -35,14 +35,26 @@ export function useChanges({ chat, link }) {
     }
     follow();
     return () => (connection.abort(), clearTimeout(timer));
-  }, [chat, link, visible]);
+  }, [chat, link, requests, visible]);
+  useEffect(() => (visible ? atEachMidnight(() => changed.set(["me"])) : undefined), [visible]);
+}
+
+/** Times are shown by their day. Tabs spread over a minute, so that they do not all read at once. */
+function atEachMidnight(act) {
+  let timer;
+  (function wait() {
+    const left = new Date().setHours(24, 0, 0, 0) - Date.now();
+    timer = setTimeout(() => (act(), wait()), left + Math.random() * MINUTE_MS);
+  })();
+  return () => clearTimeout(timer);
 }
 
 /**
  * Call `load(lastValue)` now, and whenever `subject` changes or this tab changes anything. Gives {value, error}.
  * A refusal drops the value, since the viewer may no longer see it. A failure keeps it, and is tried again.
+ * A value that `isUnwatched` holds something that the stream does not tell of, and is loaded again each minute.
  */
-export function useLive(subject, load, inputs = []) {
+export function useLive(subject, load, inputs = [], isUnwatched = () => false) {
   const [result, setResult] = useState({});
   const last = useRef(result);
   useEffect(() => {
@@ -60,6 +72,7 @@ export function useLive(subject, load, inputs = []) {
       setResult((last.current = next));
       if (isStale) look();
       else if (next.error && !next.error.isRefusal && isVisible.get()) timer = setTimeout(look, RETRY_MS);
+      else if (next.value && isUnwatched(next.value) && isVisible.get()) timer = setTimeout(look, MINUTE_MS);
     }
     look();
     const unfollow = changed.follow((subjects) => (subjects.includes(subject) || subjects.includes("me")) && look());

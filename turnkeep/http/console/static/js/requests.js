@@ -49,7 +49,9 @@ export function useRequests({ chat, turn } = {}) {
     return { cards: await Promise.all([...ids].map(card)), hasMore };
   }
 
-  const { value, error } = useLive("requests", load);
+  // The stream tells of open requests, and of what a chat loses.
+  const hasSettled = ({ cards }) => !chat && cards.some(({ facts }) => facts && facts.state !== "open");
+  const { value, error } = useLive(chat ? "chat" : "requests", load, [], hasSettled);
   const cards = value?.cards.filter(isWanted);
   const settled = cards?.filter((card) => card.facts?.state !== "open") ?? [];
   const clearSettled = settled.length > 0 && (() => setCleared([...cleared, ...settled.map(({ id }) => id)]));

@@ -21,7 +21,7 @@ async function load(count) {
 
 export function Ratings() {
   const [count, setCount] = useState(PAGE);
-  const { value: { totals, comments } = {}, error } = useLive("me", () => load(count), [count]);
+  const { value: { totals, comments } = {}, error } = useLive("me", () => load(count), [count], Boolean);
   return html`
     <${PageHeader} title="Ratings" subtitle="By agent and day in UTC, for the last ${DAYS} days" />
     <div class="scrolls">

@@ -38,7 +38,8 @@ async function search(query, count, last) {
 export function Search() {
   const [text, input] = [typed.use(), useRef()];
   const [{ query, count }, setWanted] = useState({ query: text, count: PAGE });
-  const { value: found, error } = useLive("me", (last) => search(query, count, last), [query, count]);
+  const hasRows = ({ rows }) => rows.length > 0;
+  const { value: found, error } = useLive("me", (last) => search(query, count, last), [query, count], hasRows);
   useLayoutEffect(() => (input.current.focus(), input.current.select()), []);
   useEffect(() => {
     const timer = text !== query && setTimeout(() => setWanted({ query: text, count: PAGE }), PAUSE_MS);
