@@ -4,6 +4,8 @@ import inspect
 from contextlib import aclosing
 from datetime import timedelta
 
+import pytest
+
 from tests.system import said
 from turnkeep import Invalid, Refused
 
@@ -25,6 +27,12 @@ async def called(method, arguments):
         async with aclosing(result):
             return await anext(result, None)
     return await result if inspect.isawaitable(result) else result
+
+
+async def test_an_option_that_a_call_lacks_sets_no_field_of_its_command(sqlite_system):
+    chat = await said((await sqlite_system.tenant()).as_person("kim"))
+    with pytest.raises(TypeError, match="opens"):
+        await chat.send("Hello", opens=True)
 
 
 async def test_wrong_arguments_are_invalid(postgres_system):

@@ -52,6 +52,10 @@ _SHARED_OPTIONS: dict[str, tuple[Any, Any]] = {
 }
 
 
+class Options:
+    """A dataclass of options that several commands take. A parameter of its type stands for all its fields."""
+
+
 @dataclass(frozen=True)
 class Deployment:
     chats: "Chats"
@@ -96,10 +100,14 @@ def command(
 
     def register(function: Function) -> Function:
         first, *own = inspect.signature(function).parameters.values()
+        groups = {each.name: each.annotation for each in own if _is_group(each)}
+        own = [field for each in own for field in (_fields(each.annotation) if _is_group(each) else [each])]
         shared = ["tenant", "as_person"] * (first.annotation is Call) + ["signal"] * signal + ["json"] * json
 
         def run(**given: Any) -> None:
             chosen = {option: given.pop(option) for option in shared}
+            for grouped, kind in groups.items():
+                given[grouped] = kind(**{field.name: given.pop(field.name) for field in _fields(kind)})
             out = Output(json=chosen.get("json", False))
             with _errors_reported(out, person=chosen.get("as_person")):
                 if first.annotation is Output:
@@ -121,6 +129,14 @@ def command(
         return function
 
     return register
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.annotation, type) and issubclass(parameter.annotation, Options)
+
+
+def _fields(group: type[Options]) -> list[inspect.Parameter]:
+    return list(inspect.signature(group).parameters.values())
 
 
 class _Command(TyperCommand):

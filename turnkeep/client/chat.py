@@ -4,12 +4,13 @@ import asyncio
 import json
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from msgspec.structs import replace
 
 from turnkeep.client.deleting import delete_chat
-from turnkeep.client.files import Attachment, FileStream, download, uploaded
+from turnkeep.client.files import Attachment, FileStream, download
+from turnkeep.client.new_turns import TurnOptions, send_message, send_turn, turn_fields
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, cursors, limits
@@ -23,26 +24,6 @@ from turnkeep.services.chats.reading import Reader
 from turnkeep.services.turns import tool_log
 
 _EXPORT_PAGE = 25
-
-
-async def send_turn(sender: Sender, kind: type[commands.NewTurn], chat_id: str, /, **fields: Any) -> Turn:
-    sent = await sender.send(kind, chat_id, **fields)
-    reader, turn_id = Reader(sender.actor, sent.chat_id), sent.turn_id or fields["turn_id"] or sent.id
-    return Turn(sender, reader, turn_id, sent, is_audited=fields.get("reads_answer", False))
-
-
-async def send_message(
-    sender: Sender,
-    kind: type[commands.SendTurn | commands.Edit],
-    chat_id: str,
-    text: str,
-    files: Sequence[Attachment],
-    /,
-    **fields: Any,
-) -> Turn:
-    text = limits.content("message", text) if files else limits.message(text)
-    async with uploaded(sender, files) as file_ids:
-        return await send_turn(sender, kind, chat_id, text=text, files=file_ids, **fields)
 
 
 def as_text(what: str, value: str | Mapping[str, Any]) -> str:
@@ -73,31 +54,19 @@ class Chat:
         *,
         files: Sequence[Attachment] = (),
         after: str | None = None,
-        turn_id: str | None = None,
         agent: str | None = None,
         if_busy: IfBusy = "refuse",
         data_subject: str | None = None,
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        **options: Unpack[TurnOptions],
     ) -> Turn:
         """Returns once the turn is admitted. With `after`, only if that is still the latest turn.
 
         If the waiting turn has put a question to the caller, the message answers it, and that turn is returned.
-        `context` is for the agent's dependencies and tools. No model or reader is given it.
-        The workflow whose ID is `notify` gets the signal `turnkeep.turn` when the turn ends, waits or is refused.
         """
-        fields = {"after": after, "turn_id": turn_id, "agent": agent, "if_busy": if_busy, "data_subject": data_subject}
+        fields = turn_fields(options, after=after, agent=agent, if_busy=if_busy, data_subject=data_subject)
         awaited = not self._sender.signals  # whoever signals may never come back for the answer
         return await send_message(
-            self._sender,
-            commands.SendTurn,
-            self.id,
-            message,
-            files,
-            reads_answer=awaited,
-            context=context,
-            notify=notify,
-            **fields,
+            self._sender, commands.SendTurn, self.id, message, files, reads_answer=awaited, **fields
         )
 
     async def fork(
@@ -106,63 +75,29 @@ class Chat:
         *,
         files: Sequence[Attachment] = (),
         after: str | None = None,
-        turn_id: str | None = None,
         agent: str | None = None,
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        **options: Unpack[TurnOptions],
     ) -> Turn:
         """Continue from an ended turn, by default the latest, as a new chat of one's own."""
-        fields = {"fork": commands.ForkPoint(self.id, after), "turn_id": turn_id, "agent": agent, "opens": True}
-        return await send_message(
-            self._sender, commands.SendTurn, new_id(), message, files, context=context, notify=notify, **fields
-        )
+        fields = turn_fields(options, fork=commands.ForkPoint(self.id, after), agent=agent, opens=True)
+        return await send_message(self._sender, commands.SendTurn, new_id(), message, files, **fields)
 
     async def retry(
-        self,
-        turn: str | None = None,
-        *,
-        turn_id: str | None = None,
-        if_busy: IfBusy = "refuse",
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        self, turn: str | None = None, *, if_busy: IfBusy = "refuse", **options: Unpack[TurnOptions]
     ) -> Turn:
         """Run a failed turn, by default the latest, again as the next turn. It goes on from the finished steps.
 
         Without a `context`, whoever sent the failed turn gets that turn's again.
         """
-        turn = turn or (await self.facts()).latest_turn
-        return await send_turn(
-            self._sender,
-            commands.Retry,
-            self.id,
-            turn=turn,
-            turn_id=turn_id,
-            if_busy=if_busy,
-            context=context,
-            notify=notify,
-        )
+        fields = turn_fields(options, turn=turn or (await self.facts()).latest_turn, if_busy=if_busy)
+        return await send_turn(self._sender, commands.Retry, self.id, **fields)
 
     async def regenerate(
-        self,
-        turn: str | None = None,
-        *,
-        turn_id: str | None = None,
-        if_busy: IfBusy = "refuse",
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        self, turn: str | None = None, *, if_busy: IfBusy = "refuse", **options: Unpack[TurnOptions]
     ) -> Turn:
         """Answer a turn's message afresh, by default the latest's, as a new version that takes the turn's place."""
-        turn = (await self.facts()).latest_turn if turn is None else turn
-        return await send_turn(
-            self._sender,
-            commands.Regenerate,
-            self.id,
-            turn=turn,
-            turn_id=turn_id,
-            if_busy=if_busy,
-            context=context,
-            notify=notify,
-        )
+        fields = turn_fields(options, turn=(await self.facts()).latest_turn if turn is None else turn, if_busy=if_busy)
+        return await send_turn(self._sender, commands.Regenerate, self.id, **fields)
 
     async def edit(
         self,
@@ -170,13 +105,11 @@ class Chat:
         message: str = "",
         *,
         files: Sequence[Attachment] | None = None,
-        turn_id: str | None = None,
         if_busy: IfBusy = "refuse",
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        **options: Unpack[TurnOptions],
     ) -> Turn:
         """Send another message in place of one's own, as a new version of that turn. By default it keeps the files."""
-        fields = {"turn": turn, "turn_id": turn_id, "if_busy": if_busy, "context": context, "notify": notify}
+        fields = turn_fields(options, turn=turn, if_busy=if_busy)
         if files is None:
             return await send_turn(self._sender, commands.Edit, self.id, text=message, **fields)
         return await send_message(self._sender, commands.Edit, self.id, message, files, **fields)

@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turnkeep.client.chat import Chat, send_message
+from turnkeep.client.chat import Chat
 from turnkeep.client.files import Attachment
+from turnkeep.client.new_turns import send_message
 from turnkeep.client.sender import Sender
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, limits

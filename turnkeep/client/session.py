@@ -5,15 +5,16 @@ import builtins
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from msgspec.structs import replace
 
 from turnkeep.client.admin import Admin
-from turnkeep.client.chat import Chat, as_text, send_message
+from turnkeep.client.chat import Chat, as_text
 from turnkeep.client.files import Attachment, Uploadable, upload
 from turnkeep.client.listing import list_page
 from turnkeep.client.named import NamedChat
+from turnkeep.client.new_turns import TurnOptions, send_message, turn_fields
 from turnkeep.client.sender import Sender, Sent, new_id
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, cursors, limits
@@ -73,28 +74,17 @@ class Session:
         message: str | Mapping[str, Any] = "",
         *,
         files: Sequence[Attachment] = (),
-        turn_id: str | None = None,
         data_subject: str | None = None,
         trigger: Trigger | None = None,
         if_busy: IfBusy = "refuse",
-        context: Mapping[str, Any] | None = None,
-        notify: str | None = None,
+        **options: Unpack[TurnOptions],
     ) -> Turn:
         """Start a chat or, with `trigger`, a one-off job, whose input may be an object."""
         text = as_text("message", message) if trigger else limits.content("message", cast(str, message))
-        fields = {"turn_id": turn_id, "data_subject": data_subject, "trigger": trigger, "if_busy": if_busy}
-        return await send_message(
-            self._sender,
-            commands.SendTurn,
-            new_id(),
-            text,
-            files,
-            opens=True,
-            agent=agent,
-            context=context,
-            notify=notify,
-            **fields,
+        fields = turn_fields(
+            options, opens=True, agent=agent, data_subject=data_subject, trigger=trigger, if_busy=if_busy
         )
+        return await send_message(self._sender, commands.SendTurn, new_id(), text, files, **fields)
 
     async def import_chat(
         self,

@@ -1,18 +1,20 @@
 """Sending and stopping turns."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from turnkeep.cli import answers, values
-from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, ChatId, LinkSecret, Reason, command
+from turnkeep.cli.command import REFUSED, TURN_FAILED, Call, ChatId, LinkSecret, Options, Reason, command
 from turnkeep.cli.conversation.files import FileIds, Files, attachments, text_beside
 from turnkeep.core.commands import IfBusy, Trigger
 from turnkeep.core.parts import FilePart
 from turnkeep.core.refusals import NoContentPermission
 
 if TYPE_CHECKING:
+    from turnkeep.client.new_turns import TurnOptions
     from turnkeep.client.turn import Turn
 
 commands = typer.Typer()
@@ -33,6 +35,21 @@ Stream = Annotated[
 ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Sending(Options):
+    """Those of every command that adds a turn."""
+
+    turn_id: TurnId = None
+    context: Context = None
+    notify: Notify = None
+    wait: Wait = True
+    stream: Stream = None
+
+    @property
+    def of_turn(self) -> "TurnOptions":
+        return {"turn_id": self.turn_id, "context": values.context(self.context), "notify": self.notify}
+
+
 @command(commands, signal=True)
 async def start(
     call: Call,
@@ -40,13 +57,10 @@ async def start(
     message: Message = None,
     file: Files = None,
     file_id: FileIds = None,
-    turn_id: TurnId = None,
     data_subject: Subject = None,
     trigger: Annotated[str | None, typer.Option(metavar="webhook|routine", help="Run it as a one-off job.")] = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Start a chat, or a one-off job."""
     attached = attachments(file, file_id)
@@ -54,15 +68,13 @@ async def start(
         agent,
         text_beside(message, attached),
         files=attached,
-        turn_id=turn_id,
         data_subject=data_subject,
         trigger=cast(Trigger | None, trigger),
-        context=values.context(context),
-        notify=notify,
+        **sending.of_turn,
     )
     if trigger is None:
         note_if_ownerless(call)
-    await _follow(call, turn, wait, stream)
+    await _follow(call, turn, sending)
 
 
 @command(commands, signal=True)
@@ -75,12 +87,9 @@ async def send(
     after: Annotated[str | None, typer.Option(metavar="TURN", help="Only if this is still the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
     agent: OtherAgent = None,
-    turn_id: TurnId = None,
     data_subject: Subject = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Send the next message of a chat."""
     attached = attachments(file, file_id)
@@ -88,14 +97,12 @@ async def send(
         text_beside(message, attached),
         files=attached,
         after=after,
-        turn_id=turn_id,
         agent=agent,
         if_busy=cast(IfBusy, if_busy),
         data_subject=data_subject,
-        context=values.context(context),
-        notify=notify,
+        **sending.of_turn,
     )
-    await _follow(call, turn, wait, stream)
+    await _follow(call, turn, sending)
 
 
 @command(commands, signal=True)
@@ -107,25 +114,16 @@ async def fork(
     file_id: FileIds = None,
     after: Annotated[str | None, typer.Option(metavar="TURN", help="The last turn to copy; else the latest.")] = None,
     agent: OtherAgent = None,
-    turn_id: TurnId = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Continue from an ended turn as a new chat."""
     attached = attachments(file, file_id)
     turn = await call.session.chat(chat).fork(
-        text_beside(message, attached),
-        files=attached,
-        after=after,
-        turn_id=turn_id,
-        agent=agent,
-        context=values.context(context),
-        notify=notify,
+        text_beside(message, attached), files=attached, after=after, agent=agent, **sending.of_turn
     )
     note_if_ownerless(call)
-    await _follow(call, turn, wait, stream)
+    await _follow(call, turn, sending)
 
 
 @command(commands, signal=True)
@@ -134,17 +132,12 @@ async def retry(
     chat: ChatId,
     turn: Annotated[str | None, typer.Option(help="Any failed turn; else the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
-    turn_id: TurnId = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Try any failed turn again, as the next turn. It goes on from the steps that had finished."""
-    retried = await call.session.chat(chat).retry(
-        turn, turn_id=turn_id, if_busy=cast(IfBusy, if_busy), context=values.context(context), notify=notify
-    )
-    await _follow(call, retried, wait, stream)
+    retried = await call.session.chat(chat).retry(turn, if_busy=cast(IfBusy, if_busy), **sending.of_turn)
+    await _follow(call, retried, sending)
 
 
 @command(commands, signal=True)
@@ -153,17 +146,12 @@ async def regenerate(
     chat: ChatId,
     turn: Annotated[str | None, typer.Argument(help="By default, the latest turn.")] = None,
     if_busy: WhenBusy = "refuse",
-    turn_id: TurnId = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Answer a turn's message afresh, as a new version that takes its place."""
-    version = await call.session.chat(chat).regenerate(
-        turn, context=values.context(context), notify=notify, turn_id=turn_id, if_busy=cast(IfBusy, if_busy)
-    )
-    await _follow(call, version, wait, stream)
+    version = await call.session.chat(chat).regenerate(turn, if_busy=cast(IfBusy, if_busy), **sending.of_turn)
+    await _follow(call, version, sending)
 
 
 @command(commands, signal=True)
@@ -175,24 +163,15 @@ async def edit(
     file: Files = None,
     file_id: FileIds = None,
     if_busy: WhenBusy = "refuse",
-    turn_id: TurnId = None,
-    context: Context = None,
-    notify: Notify = None,
-    wait: Wait = True,
-    stream: Stream = None,
+    *,
+    sending: Sending,
 ) -> None:
     """Send another message in place of your own, as a new version of that turn. Without files, it keeps its own."""
     handle, attached = call.session.chat(chat), attachments(file, file_id)
     version = await handle.edit(
-        turn,
-        text_beside(message, attached),
-        files=attached or None,
-        context=values.context(context),
-        notify=notify,
-        turn_id=turn_id,
-        if_busy=cast(IfBusy, if_busy),
+        turn, text_beside(message, attached), files=attached or None, if_busy=cast(IfBusy, if_busy), **sending.of_turn
     )
-    await _follow(call, version, wait, stream)
+    await _follow(call, version, sending)
 
 
 @command(commands, signal=True)
@@ -264,8 +243,9 @@ def note_if_ownerless(call: Call) -> None:
         )
 
 
-async def _follow(call: Call, turn: "Turn", wait: bool, stream: bool | None) -> None:
-    if call.by_signal or not wait:
+async def _follow(call: Call, turn: "Turn", sending: Sending) -> None:
+    stream = sending.stream
+    if call.by_signal or not sending.wait:
         call.out.record({"chat_id": turn.chat_id, "id": turn.id, "command_id": turn.sent and turn.sent.id})
         return
     if stream or not call.out.json:
