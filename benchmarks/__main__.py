@@ -4,12 +4,13 @@ import argparse
 
 import uvloop
 
-from benchmarks import counts, files, flat, guests, idle, interfaces, race, search, storage, streams, teams, wide
+from benchmarks import counts, files, flat, flush, guests, idle, interfaces, race, search, storage, streams, teams, wide
 
 PARTS = {
     "streams": streams,
     "storage": storage,
     "race": race,
+    "flush": flush,
     "flat": flat,
     "interfaces": interfaces,
     "idle": idle,

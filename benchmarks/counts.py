@@ -1,6 +1,5 @@
 """What one turn asks of the database and of Temporal, with one reader of its stream."""
 
-import asyncio
 from collections import Counter
 
 from sqlalchemy import Engine, event
@@ -10,7 +9,6 @@ from temporalio.runtime import MetricBuffer, Runtime, TelemetryConfig
 from benchmarks import work
 from benchmarks.rig import person_in, rig, table
 from benchmarks.worker import bench_app
-from turnkeep.transport.lists import PUBLISH_SECONDS
 
 TURNS = 20
 _KINDS = {"SELECT": "SQL reads", "COMMIT": "commits"} | dict.fromkeys(("INSERT", "UPDATE", "DELETE"), "SQL writes")
@@ -30,7 +28,7 @@ async def main():
             kim = await person_in(chats)
             chat = kim.chat((await kim.start("bench", "plain")).chat_id)
             for kind in work.MODEL_SECONDS:
-                await asyncio.sleep(PUBLISH_SECONDS + 1)
+                await kim.list()
                 counted.clear()
                 metrics.retrieve_updates()
                 for _ in range(TURNS):

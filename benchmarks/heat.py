@@ -1,7 +1,8 @@
 """One contestant's run, in a process of its own. It prints one line of JSON.
 
 A contestant is an async context manager `(options) -> (temporal client, send)`, where `send(chat, text)` is an
-async generator of the answer's pieces. With `--role both`, the worker and the sender share the process.
+async generator of the answer's pieces. It may add a function for work that it puts off, which is timed with the turns.
+With `--role both`, the worker and the sender share the process.
 """
 
 import argparse
@@ -21,9 +22,9 @@ from turnkeep.ops.collector import ease_collector
 WARM_UP_TURNS = 2
 
 
-async def history_of(client, queue, settle):
+async def history_of(client, queue):
     """Events and bytes in every run of every workflow on the queue."""
-    await asyncio.sleep(1.5 + settle)  # the visibility index lags
+    await asyncio.sleep(1.5)  # the visibility index lags
     events = []
     for workflow_id in {run.id async for run in client.list_workflows(f"TaskQueue = '{queue}'")}:
         run_id = None
@@ -45,13 +46,14 @@ async def talk(send, chat, kind, turns, timings):
         timings.append((first - began, time.perf_counter() - began))
 
 
-async def turn_figures(options, client, send, settle):
+async def turn_figures(options, client, send, put_off):
     await talk(send, options.chats, options.work, WARM_UP_TURNS, [])  # a chat of its own
     ease_collector()
     timings, began, cpu = [], time.perf_counter(), time.process_time()
     await asyncio.gather(*(talk(send, chat, options.work, options.turns, timings) for chat in range(options.chats)))
+    await asyncio.gather(*(each() for each in put_off))
     wall, cpu = time.perf_counter() - began, time.process_time() - cpu
-    events, size = await history_of(client, options.queue, settle) if options.history else (0, 0)
+    events, size = await history_of(client, options.queue) if options.history else (0, 0)
     firsts, wholes = zip(*timings, strict=True)
     return {
         "turns_per_s": len(timings) / wall,
@@ -74,12 +76,13 @@ async def listen(send, chat, turns, after, lags):
             raise RuntimeError(f"The answer has {length} characters")
 
 
-async def stream_figures(options, send):
+async def stream_figures(options, send, put_off):
     await listen(send, options.chats, 1, 0, [])
     ease_collector()
     lags, apart = [], tokens.TOKENS * tokens.TOKEN_SECONDS / options.chats  # chats do not start in step
     own, servers = time.process_time(), cpu_seconds(*options.servers)
     await asyncio.gather(*(listen(send, chat, options.turns, chat * apart, lags) for chat in range(options.chats)))
+    await asyncio.gather(*(each() for each in put_off))
     own, servers = time.process_time() - own, cpu_seconds(*options.servers) - servers
     return {
         "streams_per_core": len(lags) * tokens.TOKEN_SECONDS / (own + servers),
@@ -92,16 +95,16 @@ async def stream_figures(options, send):
 
 async def main(options):
     module = importlib.import_module(f"benchmarks.contestants.{options.name}")
-    async with module.contestant(options) as (client, send):
+    async with module.contestant(options) as (client, send, *put_off):
         if options.role == "worker":
             ease_collector()
             print("ready", flush=True)
             await asyncio.to_thread(sys.stdin.read)
             return
         if options.work == "real":
-            figures = await stream_figures(options, send)
+            figures = await stream_figures(options, send, put_off)
         else:
-            figures = await turn_figures(options, client, send, getattr(module, "SETTLE_SECONDS", 0))
+            figures = await turn_figures(options, client, send, put_off)
         print(json.dumps({name: round(figure, 1) for name, figure in figures.items()}), flush=True)
 
 

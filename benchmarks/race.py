@@ -25,10 +25,14 @@ RACES = [
 ]
 
 
+def heat_arguments(settings, name, work, chats, turns):
+    where = ["--address", settings.temporal["TEMPORAL_ADDRESS"], "--queue", settings.task_queue]
+    how_much = ["--work", work, "--chats", str(chats), "--turns", str(turns)]
+    return ["-m", "benchmarks.heat", name, *where, "--database", settings.database_url, *how_much]
+
+
 async def heat(settings, name, work, chats, turns, apart):
-    arguments = ["-m", "benchmarks.heat", name, "--address", settings.temporal["TEMPORAL_ADDRESS"]]
-    arguments += ["--queue", settings.task_queue, "--database", settings.database_url]
-    arguments += ["--work", work, "--chats", str(chats), "--turns", str(turns)]
+    arguments = heat_arguments(settings, name, work, chats, turns)
     arguments += ["--history", "--role"] if chats == 1 and not apart else ["--role"]
 
     async def figures(role):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import statistics
 
+from benchmarks.race import heat_arguments
 from benchmarks.rig import in_turn, process, rig, table
 
 HEATS, CHATS, TURNS = 3, 40, 2
@@ -26,9 +27,7 @@ FIGURES = {
 
 async def heat(servers, name, sdk, database):
     settings = servers.settings(database)
-    arguments = ["-m", "benchmarks.heat", name, "--address", servers.address, "--queue", settings.task_queue]
-    arguments += ["--database", settings.database_url, "--sdk", sdk, "--work", "real"]
-    arguments += ["--chats", str(CHATS), "--turns", str(TURNS)]
+    arguments = [*heat_arguments(settings, name, "real", CHATS, TURNS), "--sdk", sdk]
     if name != "alone":
         arguments += ["--servers", *map(str, servers.pids(database))]
     with process(settings, "-m", "benchmarks.tokens") as provider:

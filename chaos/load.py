@@ -158,4 +158,4 @@ class Load:
 
 
 async def list_id(chats: Chats, person: Session) -> str:
-    return next(iter((await chats.backend.store.read(listed.of_caller, person.actor)).pending))
+    return (await chats.backend.store.read(listed.of_caller, person.actor)).id

@@ -188,7 +188,6 @@ class App(SimplePlugin):
         await offers.announce()
         await attributes.register()
         jobs = [
-            asyncio.create_task(backend.lists.keep_publishing()),
             asyncio.create_task(schedule_sweeps(backend.temporal, settings)),
             asyncio.create_task(keep_dispatching(backend)),
             asyncio.create_task(watch_for_restores(backend)),

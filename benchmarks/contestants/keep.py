@@ -5,11 +5,7 @@ from contextlib import asynccontextmanager
 from benchmarks import work
 from benchmarks.worker import bench_app
 from turnkeep import Chats, Settings
-from turnkeep.transport.lists import PUBLISH_SECONDS
 from turnkeep.worker import App
-
-SETTLE_SECONDS = PUBLISH_SECONDS
-"""Its history is counted once the last list rows are published."""
 
 
 @asynccontextmanager
@@ -20,19 +16,20 @@ async def contestant(options):
     async with Chats.connect(settings) if options.role == "sender" else app.running(settings) as chats:
         tenant = chats.tenant(options.queue)
         await tenant.configure()
-        for chat in range(options.chats + 1):
-            await tenant.put_person(f"person-{chat}", content=True)
+        people = 1 if options.work == "real" else options.chats + 1
+        for number in range(people):
+            await tenant.put_person(f"person-{number}", content=True)
         started = {}
 
         async def send(chat, text):
             if chat in started:
                 turn = await started[chat].send(text)
             else:
-                person = tenant.as_person(f"person-{chat}")
+                person = tenant.as_person(f"person-{chat % people}")
                 turn = await person.start("bench", text)
                 started[chat] = person.chat(turn.chat_id)
             async for event in turn.stream():
                 if event.type == "text":
                     yield event.text
 
-        yield chats.backend.temporal, send
+        yield chats.backend.temporal, send, chats.backend.lists.publish_all

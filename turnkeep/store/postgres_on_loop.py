@@ -38,7 +38,7 @@ class OnLoopTx(PostgresTx):
     def _run(self, sql: str, values: Sequence[Any] | None) -> Sequence[Row]:
         async def run(driver: psycopg.AsyncConnection[Any]) -> Sequence[Any]:
             cursor = psycopg.AsyncRawCursor(driver, row_factory=namedtuple_row)
-            await cursor.execute(sql, values, prepare=False if values is None else None)
+            await cursor.execute(sql, values, prepare=values is not None)
             return () if values is None else await cursor.fetchall()
 
         adapted: Any = self.connection.connection.dbapi_connection

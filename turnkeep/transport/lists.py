@@ -1,9 +1,8 @@
 """Feeds list workflows from the outbox, and asks them for pages."""
 
 import asyncio
-import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from weakref import WeakValueDictionary
@@ -22,10 +21,6 @@ from turnkeep.store.database import Store
 from turnkeep.transport.connection import with_retries
 from turnkeep.transport.runs import Runs
 
-logger = logging.getLogger("turnkeep")
-
-PUBLISH_SECONDS = 5
-"""A list call publishes its own rows first, so this only bounds that work. Each batch costs a signal for each list."""
 _AT_ONCE = 8
 _TRIES = 5
 _ASK_AGAIN = timedelta(seconds=2)
@@ -71,28 +66,23 @@ class ListFeed:
     async def _ask(self, list_id: str, query: Query) -> Found | None:
         return await with_retries(lambda: self._query(list_id, query), self._settings.timeout)
 
-    async def _publish_batch(self, by_list: dict[str, list[Change]]) -> None:
-        """A team has no workflow. Acknowledging its rows wakes those who watch it."""
-        teams = await self._store.read(outbox.teams_among, list(by_list)) if by_list else set()
-        for team_id in teams:
-            await self._store.write(outbox.acknowledge, team_id, by_list[team_id])
-        people = [each for each in by_list if each not in teams]
-        for start in range(0, len(people), _AT_ONCE):
-            await asyncio.gather(*(self._deliver(each, by_list[each]) for each in people[start : start + _AT_ONCE]))
-
-    async def keep_publishing(self) -> None:
-        """A worker's background job. Lists take turns, so that a busy one starves no other."""
+    async def publish_all(self, progress: Callable[[], object] = lambda: None) -> None:
+        """The sweep's job. A list call publishes its own rows first, so this only bounds that work."""
         after = ""
-        while True:
-            try:
-                by_list = await self._store.read(outbox.pending, after)
-                await self._publish_batch(by_list)
-                after = max(by_list) if sum(map(len, by_list.values())) == outbox.BATCH_ROWS else ""
-            except Exception as error:
-                logger.warning("List rows could not be published, and will be tried again: %s", type(error).__name__)
-                after = ""
-            if not after:
-                await asyncio.sleep(PUBLISH_SECONDS)
+        while by_list := await self._store.read(outbox.pending, after):
+            teams = await self._store.read(outbox.teams_among, list(by_list))
+            for team_id in teams:  # a team has no workflow
+                await self._store.write(outbox.acknowledge, team_id, by_list[team_id])
+            people = [each for each in by_list if each not in teams]
+            for start in range(0, len(people), _AT_ONCE):
+                await asyncio.gather(*(self._deliver(each, by_list[each]) for each in people[start : start + _AT_ONCE]))
+                progress()
+            if sum(map(len, by_list.values())) < outbox.BATCH_ROWS:
+                return
+            if len(by_list) > 1:  # the last may have more
+                after = sorted(by_list)[-2]
+            elif people:
+                await self._let_catch_up(people[0])
 
     async def rebuild(self, list_id: str) -> None:
         token, after = secrets.token_urlsafe(9), ""

@@ -61,6 +61,7 @@ class Sweeper:
         await self._each(uploads.stale, self._drop_upload)
         await self._each(blobs.loose, partial(blobs.settle, self._store))
         await self._try(self._end_lists_of_removed_members())
+        await self._try(self._backend.lists.publish_all(self._report))
         await self._try(scrubbing.scrub(self._store))
         await self._try(self._index())
         await self._each(unfolded.chats_after, self._fold_streams)

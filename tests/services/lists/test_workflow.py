@@ -1,8 +1,6 @@
 """What happens to the workflow behind a list, and what it gives away."""
 
 import asyncio
-from contextlib import AsyncExitStack
-from unittest.mock import patch
 
 import pytest
 from sqlalchemy import delete
@@ -20,7 +18,6 @@ from turnkeep.core.listing import Query, RowBatch
 from turnkeep.services.lists import outbox
 from turnkeep.store import tables
 from turnkeep.transport.connection import with_retries
-from turnkeep.transport.lists import ListFeed
 from turnkeep.worker import App
 from turnkeep.workflows import chat_list
 
@@ -28,9 +25,7 @@ from turnkeep.workflows import chat_list
 @pytest.fixture(scope="module")
 async def system(settings_on):
     """Only list calls publish rows here, so that signals can be counted."""
-    async with AsyncExitStack() as stack:
-        with patch.object(ListFeed, "keep_publishing"):
-            started = await stack.enter_async_context(running(settings_on("sqlite")))
+    async with running(settings_on("sqlite", sweep_seconds=86400)) as started:
         yield started
 
 
@@ -134,10 +129,11 @@ async def test_a_list_that_is_reset_to_any_task_loses_no_mark(system, acme, kim,
     assert await listed(kim) == [second, first]
 
 
-async def test_workers_publish_rows_that_nobody_has_asked_for(sqlite_system):
+async def test_the_sweep_publishes_rows_that_nobody_has_asked_for(sqlite_system):
     kim = (acme := await sqlite_system.tenant()).as_person("kim")
     assert await listed(kim) == []
     chat, workflow = await said(kim), await list_workflow(sqlite_system, acme, "kim")
+    await sqlite_system.chats.sweep()
 
     async def is_published():
         return chat.id.encode() in (await workflow.query(wire.PAGE_QUERY, Query(20))).payload.data
