@@ -3,6 +3,7 @@
 import uuid
 from copy import deepcopy
 from decimal import Decimal
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -104,11 +105,11 @@ class Chat:
                 self.turns[row.number] = replace(self.turns[row.number], **changes)
             case transitions.Delete("turn" | "pin" as what, number):
                 (self.turns if what == "turn" else self.pins).pop(number, None)
-            case transitions.MoveTurn(number, to):
-                for rows in (self.turns, self.pins):
-                    assert to not in rows
-                    if number in rows:
-                        rows[to] = replace(rows.pop(number), number=to)
+            case transitions.MoveTurns(moves):
+                for move, rows in product(moves, (self.turns, self.pins)):
+                    assert move.to not in rows
+                    if move.number in rows:
+                        rows[move.to] = replace(rows.pop(move.number), number=move.to)
             case transitions.CloseRequests():
                 self.requests |= {each.id: replace(each, state="closed") for each in self.open_requests()}
 

@@ -130,8 +130,10 @@ class Machine:
                     self.rows[row.number] = row
                 case transitions.Update(row, changes):
                     self.rows[row.number] = replace(self.rows[row.number], **changes)
-                case transitions.MoveTurn(number, to, parent, depth):
-                    self.rows[to] = replace(self.rows.pop(number), number=to, parent=parent, depth=depth)
+                case transitions.MoveTurns(moves):
+                    for each in moves:
+                        moved = self.rows.pop(each.number)
+                        self.rows[each.to] = replace(moved, number=each.to, parent=each.parent, depth=each.depth)
                 case transitions.ChoosePath(path, before, set_aside, deeper_by):
                     staying = {row.number for row in self.on(path)}
                     for row in self.rows.values():

@@ -106,7 +106,8 @@ from turnkeep.core.transitions import (
     LeaveEmptyPath,
     LoadedChat,
     Lookups,
-    MoveTurn,
+    Move,
+    MoveTurns,
     Pause,
     Received,
     RestOfQueue,
@@ -492,12 +493,14 @@ class _Machine:
 
     def _overtake(self, overtaken: list[TurnRow], turn: TurnRow) -> None:
         """The new turn takes the place of the first of these queued turns, and each of them takes the next one's."""
+        moves = []
         for queued in reversed(overtaken):
-            self.writes.append(MoveTurn(queued.number, turn.number, turn.parent, turn.depth))
+            moves.append(Move(queued.number, turn.number, turn.parent, turn.depth))
             queued.number, turn.number = turn.number, queued.number
             queued.parent, turn.parent = turn.parent, queued.parent
             queued.depth, turn.depth = turn.depth, queued.depth
         if overtaken:
+            self.writes.append(MoveTurns(moves))
             self.chat.latest_turn = overtaken[-1].id
 
     def _set_head(self, turn: TurnRow) -> None:

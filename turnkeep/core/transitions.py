@@ -257,13 +257,17 @@ class DropContexts(Struct):
     first_turn: str
 
 
-class MoveTurn(Struct):
-    """Give a queued turn a later number, so that an interrupting one can run before it."""
-
+class Move(Struct):
     number: int
     to: int
     parent: int
     depth: int
+
+
+class MoveTurns(Struct):
+    """Give queued turns later numbers, so that an interrupting one can run before them. The last comes first."""
+
+    moves: list[Move]
 
 
 class ChoosePath(Struct):
@@ -321,7 +325,7 @@ Write = (
     | Update
     | Delete
     | DropContexts
-    | MoveTurn
+    | MoveTurns
     | AttachFiles
     | ChoosePath
     | CloseRequests

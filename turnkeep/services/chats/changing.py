@@ -192,12 +192,8 @@ class ChatChange:
             case transitions.DropContexts(first_turn):
                 tx.update(turns, {"message_context": None}, chat_id=chat.id, id=first_turn)
                 tx.update(turns, {"message_context": None}, chat_id=chat.id, retry_of=first_turn)
-            case transitions.MoveTurn(number, to, parent, depth):
-                for table in content.lasting("turn"):
-                    for moved in tx.all(select(table).filter_by(chat_id=chat.id, number=number)):
-                        content.insert_copy(tx, table, moved._asdict(), number=to)
-                    tx.delete(table, chat_id=chat.id, number=number)
-                tx.update(turns, {"parent": parent, "depth": depth}, chat_id=chat.id, number=to)
+            case transitions.MoveTurns(moves):
+                paths.move(tx, chat.id, moves)
             case transitions.ChoosePath():
                 paths.choose(tx, chat.id, write)
             case transitions.AttachFiles(turn, file_ids, of_tools):

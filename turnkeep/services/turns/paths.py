@@ -1,12 +1,12 @@
 """Finding paths through a chat's stored turns, and choosing one. `core/versions.py` explains how they are kept."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Column, ColumnElement, bindparam, case, func, select, update
+from sqlalchemy import Column, ColumnElement, bindparam, case, delete, func, select, update
 
 from turnkeep.core import versions
 from turnkeep.core.records import ChatRow, TurnRow
-from turnkeep.core.transitions import ChoosePath
+from turnkeep.core.transitions import ChoosePath, Move
 from turnkeep.core.versions import Path, PathChange
 from turnkeep.store import content
 from turnkeep.store.rows import TURN, TURN_FACTS
@@ -104,6 +104,19 @@ def choose(tx: Tx, chat_id: str, choice: ChoosePath) -> None:
     tx.defer_each(_BRING_BACK, _segments(chat_id, choice.path))
     if choice.deeper_by:
         tx.defer(_DEEPEN, chat=chat_id, first=choice.before, by=choice.deeper_by)
+
+
+def move(tx: Tx, chat_id: str, moves: Sequence[Move]) -> None:
+    """Their rows are sealed with their numbers, so each is copied."""
+    by_number = {each.number: each for each in moves}
+    for table in content.lasting("turn"):
+        moving = table.c.chat_id == chat_id, table.c.number.in_(by_number)
+        if rows := tx.all(select(table).where(*moving)):
+            tx.run(delete(table).where(*moving))
+        for row in rows:
+            its = by_number[row.number]
+            place = {"parent": its.parent, "depth": its.depth} if table is turns else {}
+            content.insert_copy(tx, table, row._asdict(), number=its.to, **place)
 
 
 def close_gaps(tx: Tx, chat_id: str, numbers: Collection[int]) -> None:
