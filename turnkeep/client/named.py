@@ -11,6 +11,7 @@ from turnkeep.client.sender import Sender
 from turnkeep.client.turn import Turn
 from turnkeep.core import commands, limits
 from turnkeep.services.chats import naming
+from turnkeep.services.files import reading
 from turnkeep.services.turns import denials
 
 
@@ -46,6 +47,11 @@ class NamedChat(Chat):
         turn = await send_message(self._sender, commands.SendTurn, self.id, message, files, **fields)
         self.has_begun = True
         return turn
+
+    async def small_files(self, file_ids: Sequence[str]) -> dict[str, bytes]:
+        """As `file` for each, in a few statements for all."""
+        found = await reading.whole(self._store, self._reader(), file_ids) if file_ids else []
+        return dict(zip(file_ids, found, strict=True))
 
     async def denials(self, turn_ids: Sequence[str]) -> list[denials.Denial]:
         return await self._store.read(denials.of_turns, self._reader(), turn_ids) if turn_ids else []

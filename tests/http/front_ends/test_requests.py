@@ -1,6 +1,8 @@
 """What a page may not do, whatever it sends, and how the API fits into another application."""
 
 import asyncio
+import base64
+import os
 
 import pytest
 
@@ -153,3 +155,17 @@ async def test_an_unknown_query_parameter_is_refused(shop):
     problem = (await shop.http.get("/chats?archive=true", headers={"X-Person": "kim"})).json()
     assert problem["code"] == "invalid"
     assert "'archive'" in problem["detail"] and "archived" in problem["detail"]
+
+
+async def test_each_imported_picture_is_loaded_with_its_own_bytes_and_audit_record(shop):
+    pictures = [b"\x89PNG\r\n\x1a\n" + os.urandom(size) for size in (*range(1, 30), 600_000, 5)]
+    urls = [f"data:image/png;base64,{base64.b64encode(each).decode()}" for each in pictures]
+    messages = []
+    for url in urls:
+        messages.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]})
+        messages.append({"role": "assistant", "content": "Seen"})
+    chat = await shop.tenant.as_person("kim").import_chat("shop", messages)
+    page = (await loaded(shop, "kim", chat.id)).json()["messages"]
+    assert [part["url"] for message in page for part in message["parts"] if part["type"] == "file"] == urls
+    records = (await shop.tenant.audit(chat=chat.id, event="conversation.view")).rows
+    assert [each.details["what"] for each in records].count("file") == len(urls)

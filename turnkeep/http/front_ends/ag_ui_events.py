@@ -13,7 +13,7 @@ from turnkeep.core.stream import Channel
 from turnkeep.core.views import Request, TurnResult
 from turnkeep.http.front_ends.draft import Attachment, ChangedCard, Draft, MoreText, Shown, ToolCard, card_of
 from turnkeep.http.front_ends.files import FileUrls
-from turnkeep.http.front_ends.page_chat import Exchange, answer_id
+from turnkeep.http.front_ends.page_chat import Exchange, answer_id, files_newest_first
 
 _ENCODER = EventEncoder()
 _APPROVAL = {
@@ -202,6 +202,7 @@ async def as_messages(
 ) -> list[msgspec.Raw]:
     """A message that the page has keeps its ID: under a new one, the page would move it to the end."""
     messages: list[Any] = []
+    await urls.fetch_ahead(files_newest_first(exchanges))
     for exchange in reversed(exchanges):  # so that the newest files are the ones inlined
         turn = exchange.turn
         if exchange.answer and not (without_answer_of and without_answer_of.id == turn.id):

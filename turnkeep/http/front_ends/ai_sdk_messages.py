@@ -12,7 +12,7 @@ from turnkeep.core.stream import Channel
 from turnkeep.core.views import TurnResult
 from turnkeep.http.front_ends.draft import Attachment, ChangedCard, Draft, MoreText, Shown, ToolCard
 from turnkeep.http.front_ends.files import FileUrls
-from turnkeep.http.front_ends.page_chat import Exchange, answer_id
+from turnkeep.http.front_ends.page_chat import Exchange, answer_id, files_newest_first
 
 REWOUND = "The answer started over. Load the chat again to see it."
 
@@ -175,6 +175,7 @@ def _source_chunk(number: int, source: SourcePart) -> chunks.BaseChunk:
 
 async def as_messages(exchanges: Sequence[Exchange], urls: FileUrls) -> list[ui.UIMessage]:
     messages: list[ui.UIMessage] = []
+    await urls.fetch_ahead(files_newest_first(exchanges))
     for exchange in reversed(exchanges):  # so that the newest files are the ones inlined
         turn = exchange.turn
         if exchange.answer and (ended := exchange.answer.ended):

@@ -2,13 +2,14 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import unquote_to_bytes
 
 import msgspec
 from fastapi import Request
 
 from turnkeep.client.chat import Chat
+from turnkeep.client.named import NamedChat
 from turnkeep.core.limits import MIB
 from turnkeep.core.parts import File, FilePart
 from turnkeep.core.refusals import Invalid
@@ -54,14 +55,24 @@ async def are_stored_as(chat: Chat, given: Sequence[File | str], stored: Sequenc
 class FileUrls:
     """Data URLs while there is room in the response, and then the addresses of downloads."""
 
-    def __init__(self, request: Request, chat: Chat) -> None:
+    def __init__(self, request: Request, chat: NamedChat) -> None:
         self._request, self._chat, self._room = request, chat, INLINE_BYTES
+        self._fetched: dict[str, bytes] = {}
+
+    async def fetch_ahead(self, files: Iterable[FilePart]) -> None:
+        """Those that will have room, if they are asked for in this order."""
+        room, fitting = self._room, set()
+        for file in files:
+            if file.size <= room:
+                room -= file.size
+                fitting.add(file.id)
+        self._fetched = await self._chat.small_files(list(fitting))
 
     async def of(self, file: FilePart) -> str:
         if file.size > self._room:
             return str(self._request.url.replace(path=self._download(file), query=""))
         self._room -= file.size
-        data = base64.b64encode((await self._chat.file(file.id)).data).decode()
+        data = base64.b64encode(self._fetched.get(file.id) or (await self._chat.file(file.id)).data).decode()
         return f"data:{served_type(file.media_type)};base64,{data}"
 
     def _download(self, file: FilePart) -> str:

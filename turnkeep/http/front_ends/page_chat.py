@@ -37,6 +37,15 @@ class Exchange(NamedTuple):
     """None until it has ended."""
 
 
+def files_newest_first(exchanges: Sequence[Exchange]) -> list[FilePart]:
+    return [
+        part
+        for turn, answer in reversed(exchanges)
+        for part in (*(answer.items if answer else ()), *turn.message_parts)
+        if isinstance(part, FilePart)
+    ]
+
+
 class WaitingAnswer(NamedTuple):
     turn_id: str
     draft: Draft

@@ -16,7 +16,6 @@ from turnkeep.core.commands import Actor, Outcome, SendTurn
 from turnkeep.core.importing.reading import ImportedChat, check_times
 from turnkeep.core.importing.transcript import ImportedTurn
 from turnkeep.core.limits import MIB
-from turnkeep.core.parts import FilePart
 from turnkeep.core.records import as_json
 from turnkeep.core.refusals import AlreadyExists, NotFound, no_such_chat, refuse
 from turnkeep.core.transitions import FinishImport, ImportTurn
@@ -51,7 +50,9 @@ async def import_chat(
     if begun.turns_done is None:
         return begun.chat_id
     for batch in _batches(chat.turns, begun.turns_done):
-        stored = [(number, await _with_stored_files(store, begun.chat_id, turn)) for number, turn in batch]
+        given = [file for _, turn in batch for file in turn.files.values()]
+        parts = iter(await uploads.store_files(store, begun.chat_id, given))
+        stored = [(number, turn.with_files({each: next(parts) for each in turn.files})) for number, turn in batch]
         await store.write(_add_turns, begun, stored)
     await store.write(_finish, begun, chat.title)
     return begun.chat_id
@@ -120,13 +121,6 @@ def _batches(turns: Sequence[ImportedTurn], after: int) -> Iterator[list[tuple[i
         if room < 0 or len(batch) == _BATCH_TURNS or number == len(turns):
             yield batch
             batch, room = [], _BATCH_BYTES
-
-
-async def _with_stored_files(store: Store, chat_id: str, turn: ImportedTurn) -> ImportedTurn:
-    stored: dict[str, FilePart] = {}
-    for placeholder, file in turn.files.items():
-        stored[placeholder] = await uploads.store_file(store, chat_id, file)
-    return turn.with_files(stored)
 
 
 def _reserved(tx: Tx, begun: _Import) -> changing.ChatChange | None:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, update
+from sqlalchemy import bindparam
 
 from turnkeep.core import guests
 from turnkeep.core.access import Caller
@@ -25,7 +25,7 @@ IS_KEPT = files.c.log_at.is_(None) | (files.c.log_at >= bindparam("oldest_log"))
 """Beside `kept`: the file of a tool's result ages with the tool log."""
 _FIND = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT).limit(1)
 _FIND_AND_KEEP = _FIND.with_for_update(read=True, of=files)
-_ALL = kept(files).where(files.c.file_id == bindparam("file"), IS_KEPT)
+_ALL = kept(files).where(files.c.file_id.in_(bindparam("files", expanding=True)), IS_KEPT)
 _OF_TURN = kept(files, files.c.file_id, files.c.log_at).where(files.c.number == bindparam("turn"))
 _TURN = kept(turns, *TURN.columns).where(turns.c.number == bindparam("turn"))
 
@@ -40,11 +40,16 @@ def find(chat: ChatContent, file_id: str) -> StoredFile | None:
 
 
 def find_for(chat: ChatContent, caller: Caller, file_id: str) -> StoredFile | None:
+    return find_all_for(chat, caller, [file_id]).get(file_id) if caller.is_guest else find(chat, file_id)
+
+
+def find_all_for(chat: ChatContent, caller: Caller, file_ids: Sequence[str]) -> dict[str, StoredFile]:
     """For a guest, a tool's file exists only if that tool is shown."""
-    if not caller.is_guest:
-        return find(chat, file_id)
-    shown = (row for row in chat.all(_ALL, file=file_id) if row.log_at is None or _is_shown(chat, caller, row))
-    return next((opened(chat, row) for row in shown), None)
+    found = {}
+    for row in chat.all(_ALL, files=file_ids):
+        if row.file_id not in found and (not caller.is_guest or row.log_at is None or _is_shown(chat, caller, row)):
+            found[row.file_id] = opened(chat, row)
+    return found
 
 
 def _is_shown(chat: ChatContent, guest: Caller, file: Row) -> bool:
@@ -65,7 +70,7 @@ def attach(chat: ChatContent, turn: TurnRow, file_ids: Sequence[str], *, of_tool
     uploaded = uploads.locked(tx, file_ids, tables.uploads.c.tenant_id == turn.tenant_id)
     for file_id in file_ids:
         if file := uploaded.get(file_id):
-            tx.run(delete(tables.uploads).filter_by(id=file_id))
+            tx.delete(tables.uploads, id=file_id)
         elif row := chat.one(_FIND_AND_KEEP, file=file_id):
             file = opened(chat, row)
         else:
@@ -91,4 +96,4 @@ def _insert(tx: Tx, turn: TurnRow, file: StoredFile, log_at: int | None) -> None
     place = {"id": row_id, "tenant_id": turn.tenant_id, "chat_id": turn.chat_id, "number": turn.number}
     details = content.seal(tx.key(turn.chat_id), files.c.details, file.as_json(), id=row_id)
     tx.insert(files, **place, file_id=file.part.id, blob_id=file.blob.id, log_at=log_at, details=details)
-    tx.run(update(blobs).filter_by(id=file.blob.id).values(holder_id=row_id))
+    tx.update(blobs, {"holder_id": row_id}, id=file.blob.id)

@@ -60,8 +60,12 @@ def _objects(store: Store) -> Objects:
     return store.objects
 
 
+def sealed_piece(blob: Blob, position: int, plain: bytes) -> bytes:
+    return content.seal(Key(blob.id, blob.key), pieces.c.sealed, plain, position=position)
+
+
 async def write_piece(store: Store, blob: Blob, position: int, plain: bytes) -> None:
-    sealed = content.seal(Key(blob.id, blob.key), pieces.c.sealed, plain, position=position)
+    sealed = sealed_piece(blob, position, plain)
     if blob.in_objects:
         await _objects(store).put(blob.id, position, sealed)
     else:
@@ -76,6 +80,23 @@ def _insert_piece(tx: Tx, blob_id: str, position: int, sealed: bytes) -> None:
 
 def upload_gone() -> NotFound:
     return NotFound("The upload was erased, or expired, before it was complete.")
+
+
+async def read_whole(store: Store, stored: Sequence[StoredFile]) -> list[bytes]:
+    """For files that are small together. Those of one piece in the database take one statement in all."""
+    small = [each.blob.id for each in stored if each.part.size <= PIECE_BYTES and not each.blob.in_objects]
+    sealed, whole = await store.read(_first_pieces, small) if small else {}, []
+    for file in stored:
+        if piece := sealed.get(file.blob.id):
+            whole.append(content.unseal(Key(file.blob.id, file.blob.key), pieces.c.sealed, piece, position=0))
+        else:
+            whole.append(b"".join([piece async for piece in read(store, file)]))
+    return whole
+
+
+def _first_pieces(tx: Tx, blob_ids: Sequence[str]) -> dict[str, bytes]:
+    query = select(pieces.c.blob_id, pieces.c.sealed).where(pieces.c.blob_id.in_(blob_ids), pieces.c.position == 0)
+    return {row.blob_id: row.sealed for row in tx.all(query)}
 
 
 async def read(store: Store, file: StoredFile) -> AsyncIterator[bytes]:

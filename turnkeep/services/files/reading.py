@@ -1,6 +1,6 @@
 """A caller's download of a file. It is one audited read of the chat, and every piece checks access again."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from turnkeep.core.files import no_such_file
 from turnkeep.core.refusals import Corrupt
@@ -36,3 +36,27 @@ async def pieces(store: Store, reader: Reader, file: StoredFile) -> AsyncIterato
     except Corrupt:
         await store.read(_find, reader, file.part.id)  # a piece is not damaged if it has just been erased
         raise
+
+
+def _find_all(tx: Tx, reader: Reader, file_ids: Sequence[str]) -> list[StoredFile]:
+    context = reader.require(tx)
+    found = attached.find_all_for(content_of(tx, context), context.caller, file_ids)
+    if found.keys() != set(file_ids):
+        raise no_such_file()
+    return [found[each] for each in file_ids]
+
+
+def _authorize_all(tx: Tx, reader: Reader, file_ids: Sequence[str]) -> list[StoredFile]:
+    found, context = _find_all(tx, reader, file_ids), reader.require(tx)
+    for _ in found:
+        audit.record_read(tx, context, "file", reader.reason)
+    return found
+
+
+async def whole(store: Store, reader: Reader, file_ids: Sequence[str]) -> list[bytes]:
+    """Several files that are small together, each audited as a download is."""
+    found = await store.write(_authorize_all, reader, file_ids)
+    try:
+        return await blobs.read_whole(store, found)
+    finally:
+        await store.read(_find_all, reader, file_ids)

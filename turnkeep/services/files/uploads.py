@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import suppress
 
-from sqlalchemy import ColumnElement, case, delete, select, update
+from sqlalchemy import ColumnElement, case, delete, select
 
 from turnkeep.codecs.envelope import new_material
 from turnkeep.codecs.keyring import KeyDestroyed
@@ -25,6 +25,7 @@ from turnkeep.store.tables import chats, holds, tenants, uploads
 from turnkeep.store.transaction import Row, Tx
 
 _DAY = 24 * 3600 * 10**6
+_SMALL_BYTES = 128 * limits.KIB
 
 
 async def upload(
@@ -58,13 +59,39 @@ async def store_file(store: Store, chat_id: str, file: File, file_id: str | None
     file_id, blob = file_id or str(uuid.uuid4()), _new_blob(store)
     await store.write(_begin_for_chat, chat_id, file_id, blob)
     try:
-        size, _, digest = await _write(store, blob, whole())
-        part = FilePart(file_id, files.made_name(file.name), file.media_type, size, opaque={"sha256": digest})
+        _, _, digest = await _write(store, blob, whole())
+        part = _made_part(file_id, file, digest)
         await store.write(_complete, StoredFile(part, blob))
     except Exception:
         await _abandon(store, blob)
         raise
     return part
+
+
+async def store_files(store: Store, chat_id: str, given: Sequence[File]) -> list[FilePart]:
+    """As `store_file` for each. Small ones that go to the database share transactions."""
+    small = [at for at, file in enumerate(given) if store.objects is None and 0 < len(file.data) <= _SMALL_BYTES]
+    parts: dict[int, FilePart] = {}
+    for start in range(0, len(small), paging.BATCH_ROWS):
+        batch = small[start : start + paging.BATCH_ROWS]
+        parts |= zip(batch, await store.write(_store_small, chat_id, [given[at] for at in batch]), strict=True)
+    return [parts.get(at) or await store_file(store, chat_id, file) for at, file in enumerate(given)]
+
+
+def _store_small(tx: Tx, chat_id: str, given: Sequence[File]) -> list[FilePart]:
+    place, parts = _place_in_chat(tx, chat_id), []
+    for file in given:
+        blob = Blob(str(uuid.uuid4()), new_material(), in_objects=False)
+        part = _made_part(str(uuid.uuid4()), file, hashlib.sha256(file.data).hexdigest())
+        _begin(tx, blob, id=part.id, **place)
+        tx.insert(tables.pieces, blob_id=blob.id, position=0, sealed=blobs.sealed_piece(blob, 0, file.data))
+        _seal(tx, StoredFile(part, blob), chat_id)
+        parts.append(part)
+    return parts
+
+
+def _made_part(file_id: str, file: File, digest: str) -> FilePart:
+    return FilePart(file_id, files.made_name(file.name), file.media_type, len(file.data), opaque={"sha256": digest})
 
 
 def _new_blob(store: Store) -> Blob:
@@ -120,11 +147,16 @@ def _begin_for_caller(tx: Tx, actor: Actor, file_id: str, blob: Blob) -> Caller:
     return caller
 
 
-def _begin_for_chat(tx: Tx, chat_id: str, file_id: str, blob: Blob) -> None:
+def _place_in_chat(tx: Tx, chat_id: str) -> dict[str, str | None]:
     if not (stored := load_chat(tx, chat_id)) or not payloads.hold_key(tx, chat_id):
         raise no_such_chat()
+    return {"tenant_id": stored.tenant.id, "key_id": chat_id, "uploader_id": None, "owner": None}
+
+
+def _begin_for_chat(tx: Tx, chat_id: str, file_id: str, blob: Blob) -> None:
+    place = _place_in_chat(tx, chat_id)
     tx.delete(uploads, id=file_id, key_id=chat_id)  # an earlier try's
-    _begin(tx, blob, id=file_id, tenant_id=stored.tenant.id, key_id=chat_id, uploader_id=None, owner=None)
+    _begin(tx, blob, id=file_id, **place)
 
 
 def _begin(tx: Tx, blob: Blob, /, **row: str | None) -> None:
@@ -147,7 +179,7 @@ def _complete(tx: Tx, file: StoredFile) -> None:
 
 def _seal(tx: Tx, file: StoredFile, key_id: str) -> None:
     details = content.seal(tx.key(key_id), uploads.c.details, file.as_json(), id=file.part.id)
-    tx.run(update(uploads).filter_by(id=file.part.id).values(key_id=key_id, details=details, created_at=tx.now))
+    tx.update(uploads, {"key_id": key_id, "details": details, "created_at": tx.now}, id=file.part.id)
 
 
 def opened(tx: Tx, row: Row) -> StoredFile:
