@@ -1,6 +1,8 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 from temporalio.worker import WorkerTuner
 
@@ -117,3 +119,13 @@ async def test_a_tuner_of_ones_own_works(on_cluster):
     app = App([Script().agent("support")], worker_options={"tuner": WorkerTuner.create_fixed(activity_slots=3)})
     async with running(on_cluster(), app) as system:
         assert await answer((await system.tenant()).as_person("kim").start("support", "Hi")) == "Echo: Hi"
+
+
+def test_readers_who_were_woken_put_off_no_later_revival(monkeypatch):
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 100.0))
+    line = pacing.Pacing()
+    with ExitStack() as readers:
+        waits = [readers.enter_context(line.until_next_revival()) for _ in range(3001)]
+    assert round(waits[-1]) == 1000
+    with line.until_next_revival() as seconds:
+        assert seconds < 1

@@ -31,7 +31,9 @@ class ChatWatcher:
 
     async def changed(self, watch: Watch) -> set[str]:
         """The topics that woke it: none if it has only revived the chat."""
-        topics = await watch.woken(self._pause) or await watch.woken(self._dispatcher.pacing.until_next_revival())
+        if not (topics := await watch.woken(self._pause)):
+            with self._dispatcher.pacing.until_next_revival() as seconds:
+                topics = await watch.woken(seconds)
         if not topics:
             await self.revive()
             self._pause = min(2 * self._pause, _LONGEST_REVIVE_SECONDS)

@@ -18,9 +18,9 @@ TOOL_RESULT_BYTES = 4 * MIB
 FILES, FILE_BYTES = 20, 50 * MIB
 """For one message."""
 UNSENT_UPLOADS = 1000
+"""For each member. A guest may have those of one message."""
 GUEST_UPLOAD_BYTES = 250 * MIB
 """In a day, whether or not a message takes them."""
-"""For each member. A guest may have those of one message."""
 PINS, PIN_BYTES = 50, 2 * KIB
 QUEUED_TURNS = 100
 EARLY_EVENTS = 100

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
 from turnkeep.core.commands import Actor
@@ -42,13 +42,22 @@ class _Line:
 class Pacing:
     def __init__(self) -> None:
         self._lines: WeakValueDictionary[object, _Line] = WeakValueDictionary()
-        self._last_revival = 0.0
+        self._last_revival, self._due_to_revive = 0.0, 0
 
-    def until_next_revival(self) -> float:
-        """Takes the next free moment, since thousands of readers may be waiting on quiet chats."""
+    @contextmanager
+    def until_next_revival(self) -> Iterator[float]:
+        """The seconds to wait, inside the block. Thousands of readers may be waiting on quiet chats.
+
+        Most are woken before their moment comes, so only those who still wait can put off the next.
+        """
         now = time.monotonic()
-        self._last_revival = max(now, self._last_revival + 1 / _REVIVALS_A_SECOND)
-        return self._last_revival - now
+        latest = now + self._due_to_revive / _REVIVALS_A_SECOND
+        self._last_revival = max(now, min(self._last_revival, latest) + 1 / _REVIVALS_A_SECOND)
+        self._due_to_revive += 1
+        try:
+            yield self._last_revival - now
+        finally:
+            self._due_to_revive -= 1
 
     @asynccontextmanager
     async def turn_of(self, actor: Actor) -> AsyncIterator[None]:
