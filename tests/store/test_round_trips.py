@@ -10,7 +10,7 @@ from tests.system import running, said, unique
 
 
 @pytest.mark.parametrize("retention", [None, timedelta(days=30)])
-async def test_a_turn_with_a_reader_and_its_result_takes_15_round_trips_and_4_writes(settings_on, retention):
+async def test_a_turn_with_a_reader_and_its_result_takes_13_round_trips_and_4_writes(settings_on, retention):
     settings, counted, turns = settings_on("postgres"), Counter(), []
     async with counted_in(counted, settings) as settings, running(settings) as system:
         acme = await system.tenant(retention=retention)
@@ -23,10 +23,9 @@ async def test_a_turn_with_a_reader_and_its_result_takes_15_round_trips_and_4_wr
             assert (await turn.result()).answer == "Thinking and done"
             turns.append((counted["round trips"], counted["write transactions"]))
         audited = await acme.audit(chat=chat.id)
-    # New connections, the driver's preparing of statements, a watcher's
-    # periodic look and the lists' publisher can only add to a turn's count.
+    # New connections, the driver's preparing of statements and periodic looks can only add to a turn's count.
     round_trips, writes = min(turns)
-    assert 0 < round_trips <= 15 and 0 < writes <= 4, turns
+    assert 0 < round_trips <= 13 and 0 < writes <= 4, turns
     assert [(each.event, each.actor, each.details) for each in audited.rows] == 10 * [
         ("conversation.view", "kim", {"what": "answer"})
     ]
