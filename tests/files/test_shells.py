@@ -72,6 +72,7 @@ async def test_the_cli_sends_shows_and_fetches_files(system, acme, tmp_path):
     cli = Cli(environment(system.settings) | {"TURNKEEP_TENANT": acme.name, "TURNKEEP_AS": "kim"})
     (path := tmp_path / "shelf.png").write_bytes(data := picture().data)
     piped = await cli.json("conversation", "upload", "-", "--name", "a.csv", stdin="a,b")
+    assert "opaque" not in await cli.ok("conversation", "upload", path)
     done = await cli.json("conversation", "start", "support", "--file", path, "--file-id", piped["id"])
     chat, [sent, named] = done["chat_id"], done["message_parts"]
     assert (done["answer"], named["media_type"]) == ("2 seen", "text/csv")

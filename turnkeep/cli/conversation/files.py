@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from turnkeep.cli import values
@@ -46,7 +47,7 @@ async def upload(
 
     is_piped = str(path) == "-"
     stream = FileStream(sys.stdin.buffer, media_type, name or "") if is_piped else FileStream(path, media_type, name)
-    call.out.record(await call.session.upload(stream))
+    call.out.record(msgspec.to_builtins(await call.session.upload(stream)))
 
 
 @command(commands)
