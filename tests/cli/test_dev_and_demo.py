@@ -28,7 +28,7 @@ async def shout(text):
 
 app = App()
 app.on_error = lambda turn, error: print("Reported", file=sys.stderr)
-app.add(shout, name="shout")
+app.add(shout, name="shout", allow=["guest"])
 """
 
 
@@ -56,21 +56,23 @@ async def test_dev_keeps_its_chats_across_restarts_prints_tracebacks_and_leaves_
     (tmp_path / "own.py").write_text(OWN_APP)
     subprocess.run(["git", "init", "-q"], check=True)
     async with dev(bare, signal.SIGINT, "--reload") as process:
-        chat = (await bare.json("conversation", "start", "shout", "hello", "--as", "kim"))["chat_id"]
+        chat = (await bare.json("conversation", "start", "shout", "hello", "--as", "gus"))["chat_id"]
         (tmp_path / "own.py").write_text(OWN_APP.replace("text.upper()", "text.upper() + '!'"))
         await process.stderr.readuntil(b"own.py changed")
         await process.stderr.readuntil(b"Serving shout")
-        assert await bare.ok("conversation", "start", "shout", "new", "--as", "kim") == "NEW!\n"
+        assert await bare.ok("conversation", "start", "shout", "new", "--as", "gus") == "NEW!\n"
     assert (tmp_path / ".turnkeep/root.key").stat().st_mode & 0o777 == 0o600
     assert b".turnkeep" not in subprocess.check_output(["git", "status", "--short"])
 
     async with dev(bare, signal.SIGTERM) as process:
-        answer = await bare.ok("conversation", "send", chat, "again", "--as", "kim")
+        assert (await process.stdout.readline()).endswith(b"turnkeep chat shout --as gus\n")
+        assert "No worker offers you one" in (await bare.run("chat", "shout", "--as", "kim")).output
+        answer = await bare.ok("conversation", "send", chat, "again", "--as", "gus")
         assert "HELLO" in answer
         assert "AGAIN" in answer
-        assert chat in await bare.ok("conversation", "mine", "--as", "kim")
+        assert chat in await bare.ok("conversation", "mine", "--as", "gus")
 
-        failed = await bare.run("conversation", "start", "shout", "break", "--as", "kim")
+        failed = await bare.run("conversation", "start", "shout", "break", "--as", "gus")
         assert failed.exit_code == 4 and "no voice" not in failed.output
         printed = (await process.stderr.readuntil(b"Reported")).decode()
         assert 'own.py", line 8, in shout' in printed and "RuntimeError: no voice left" in printed

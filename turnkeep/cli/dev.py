@@ -17,7 +17,7 @@ from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, CorsOrigins, dev_serve
 from turnkeep.cli.dev_reload import reloading_worker
 from turnkeep.cli.output import Output, indented
 from turnkeep.cli.worker import DEMO_APP, AppName, load_app
-from turnkeep.core.refusals import Misconfigured
+from turnkeep.core.refusals import Misconfigured, NotFound
 from turnkeep.local.processes import LOOPBACK, free_port
 
 if TYPE_CHECKING:
@@ -92,8 +92,20 @@ async def _serve(
         }
         out.record(summary)
         out.line("\n" + "\n".join(links))
-        out.line(f"\nReady. In another terminal, in this directory: turnkeep chat {next(iter(agents), '')} --as kim")
+        out.line(f"\nReady. {await _first_step(system.tenant)}")
         await asyncio.Future()
+
+
+async def _first_step(tenant: "Tenant") -> str:
+    """A command that works as printed: an agent may allow only some of the demo's people."""
+    from turnkeep.demo.tenant import PEOPLE
+
+    for person in PEOPLE:
+        with suppress(NotFound):  # the tenant lacks them
+            for entry in await tenant.as_person(person).agents():
+                if entry.conversation_input:
+                    return f"In another terminal, in this directory: turnkeep chat {entry.name} --as {person}"
+    return "None of these people has an agent to chat with: see `turnkeep agents`."
 
 
 @asynccontextmanager

@@ -65,10 +65,11 @@ class Catalog:
         return None
 
     def unknown(self, name: str, caller: Caller | None = None) -> NotFound:
-        known = ", ".join(entry.name for entry in (self.offered_to(caller) if caller else self.entries)) or "none"
+        known = ", ".join(entry.name for entry in (self.offered_to(caller) if caller else self.entries))
         # The name may be that of a shared chat's agent, which a guest is not to learn.
         which = "such agent" if caller and caller.is_guest else f"agent named {name!r}"
-        return NotFound(f"There is no {which}. Choose one of: {known}.")
+        advice = f"Choose one of: {known}" if known else "No worker offers you one"
+        return NotFound(f"There is no {which}. {advice}.")
 
 
 def _errors(schema: Mapping[str, Any], value: Any) -> list[Any]:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from turnkeep.client.chats import Chats, Tenant
 
 TENANT, TEAM = "acme", "support"
-PEOPLE: dict[str, Role] = {"kim": "member", "lee": "member", "olga": "operator", "ada": "admin"}
+PEOPLE: dict[str, Role] = {"kim": "member", "lee": "member", "olga": "operator", "ada": "admin", "gus": "guest"}
 """All hold the content permission, and the members are in the team."""
 
 
