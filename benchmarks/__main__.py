@@ -5,6 +5,7 @@ import argparse
 import uvloop
 
 from benchmarks import counts, files, flat, flush, guests, idle, interfaces, race, search, storage, streams, teams, wide
+from benchmarks.features import table as features
 
 PARTS = {
     "streams": streams,
@@ -20,6 +21,7 @@ PARTS = {
     "guests": guests,
     "search": search,
     "teams": teams,
+    "features": features,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,0 +1,1 @@
+"""Each feature through each interface that has it, on PostgreSQL, at a usual size and at ten times that."""
