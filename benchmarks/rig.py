@@ -18,6 +18,7 @@ from tests.system import environment
 from turnkeep import Chats, Settings
 from turnkeep.codecs.root import generate_root_key
 from turnkeep.local.temporal import temporal_server
+from turnkeep.services.lists import outbox
 from turnkeep.store.schema import migrate
 
 DATABASES = ("SQLite", "PostgreSQL")
@@ -78,6 +79,12 @@ async def apart(settings, **variables):
             kim = await person_in(chats)
             await (await kim.start("bench", "plain warm-up")).result()
             yield chats, kim, worker
+
+
+async def publish_lists(chats):
+    """As the sweep does."""
+    while lists := await chats.backend.store.read(outbox.lists_after, ""):
+        await asyncio.gather(*(chats.backend.lists.publish_unasked(*each) for each in lists))
 
 
 def memory_mb(child):

@@ -5,10 +5,9 @@ from functools import partial
 from sqlalchemy import Text, cast, func, insert, select, text, true
 
 from benchmarks import work
-from benchmarks.rig import apart, medians, rig, table
+from benchmarks.rig import apart, medians, publish_lists, rig, table
 from benchmarks.wide import answered
 from tests.services.lists.seed import seed_chats, seed_team
-from turnkeep.services.lists import outbox
 from turnkeep.services.search import index
 from turnkeep.store import tables
 
@@ -39,9 +38,7 @@ async def _seed(chats):
     after = ""
     while after is not None:
         after = await index.build_batch(store, after)
-    while pending := await store.read(outbox.pending, ""):
-        for list_id, changes in pending.items():
-            await store.write(outbox.acknowledge, list_id, changes)
+    await publish_lists(chats)
     await store.write(_copy_rows, LIST_ROWS // (2 * MANY * CHATS_A_TEAM))
     return tenant.as_person("few"), tenant.as_person("many")
 

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 
 from benchmarks import work
+from benchmarks.rig import publish_lists
 from benchmarks.worker import bench_app
 from turnkeep import Chats, Settings
 from turnkeep.worker import App
@@ -32,4 +33,4 @@ async def contestant(options):
                 if event.type == "text":
                     yield event.text
 
-        yield chats.backend.temporal, send, chats.backend.lists.publish_all
+        yield chats.backend.temporal, send, lambda: publish_lists(chats)

@@ -68,7 +68,7 @@ async def test_sqlite_takes_the_partial_indexes_though_values_are_bound(settings
         await acme.as_operator().requests()
         for agent in (None, "support"):
             await store.read(lambda tx, agent=agent: teams.places(tx, "x", Query(1, agent=agent)))
-        await store.read(lambda tx: (outbox.pending(tx, ""), erasure.chats_left(tx, "x", "")))
+        await store.read(lambda tx: (outbox.lists_after(tx, ""), erasure.chats_left(tx, "x", "")))
     used = set(re.findall(r"INDEX (\w+)", " ".join(plans)))
     wanted = "chats_running chats_reserved chats_renamed chats_by_erasure requests_open list_rows_pending"
     assert {"chats_to_index", "list_rows_by_activity", "list_rows_by_agent", *wanted.split()} - used == set()

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from weakref import WeakValueDictionary
@@ -21,7 +21,6 @@ from turnkeep.store.database import Store
 from turnkeep.transport.connection import with_retries
 from turnkeep.transport.runs import Runs
 
-_AT_ONCE = 8
 _TRIES = 5
 _ASK_AGAIN = timedelta(seconds=2)
 """A recovery ends lists, and Temporal never answers a query that was waiting for one of those."""
@@ -66,23 +65,14 @@ class ListFeed:
     async def _ask(self, list_id: str, query: Query) -> Found | None:
         return await with_retries(lambda: self._query(list_id, query), self._settings.timeout)
 
-    async def publish_all(self, progress: Callable[[], object] = lambda: None) -> None:
+    async def publish_unasked(self, list_id: str, is_team: bool) -> None:
         """The sweep's job. A list call publishes its own rows first, so this only bounds that work."""
-        after = ""
-        while by_list := await self._store.read(outbox.pending, after):
-            teams = await self._store.read(outbox.teams_among, list(by_list))
-            for team_id in teams:  # a team has no workflow
-                await self._store.write(outbox.acknowledge, team_id, by_list[team_id])
-            people = [each for each in by_list if each not in teams]
-            for start in range(0, len(people), _AT_ONCE):
-                await asyncio.gather(*(self._deliver(each, by_list[each]) for each in people[start : start + _AT_ONCE]))
-                progress()
-            if sum(map(len, by_list.values())) < outbox.BATCH_ROWS:
-                return
-            if len(by_list) > 1:  # the last may have more
-                after = sorted(by_list)[-2]
-            elif people:
-                await self._let_catch_up(people[0])
+        while changes := await self._store.read(outbox.pending_of, list_id):
+            if not is_team:
+                return await self.publish(list_id, changes)
+            await self._store.write(outbox.acknowledge, list_id, changes)  # a team has no workflow
+            if len(changes) < outbox.BATCH_ROWS:
+                return None
 
     async def rebuild(self, list_id: str) -> None:
         token, after = secrets.token_urlsafe(9), ""

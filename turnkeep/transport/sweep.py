@@ -13,6 +13,7 @@ from turnkeep.core import wire
 from turnkeep.core.privacy import Swept
 from turnkeep.core.refusals import TurnkeepError
 from turnkeep.services.files import blobs, uploads
+from turnkeep.services.lists import outbox
 from turnkeep.services.privacy import cleanup, erasure, purging, retention, rotation
 from turnkeep.services.search import index
 from turnkeep.services.turns import unfolded, waits
@@ -61,7 +62,7 @@ class Sweeper:
         await self._each(uploads.stale, self._drop_upload)
         await self._each(blobs.loose, partial(blobs.settle, self._store))
         await self._try(self._end_lists_of_removed_members())
-        await self._try(self._backend.lists.publish_all(self._report))
+        await self._each(outbox.lists_after, self._backend.lists.publish_unasked)
         await self._try(scrubbing.scrub(self._store))
         await self._try(self._index())
         await self._each(unfolded.chats_after, self._fold_streams)

@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Executable, bindparam, case, delete, exists, select, true, update
+from sqlalchemy import bindparam, case, delete, exists, select, true, update
 
 from turnkeep.core.listing import Change, Shelf
 from turnkeep.core.records import ChatRow
+from turnkeep.store import paging
 from turnkeep.store.tables import chats, list_rows, list_stamps, members
 from turnkeep.store.topics import list_topic
 from turnkeep.store.transaction import Row, Tx, optimistic, runs_on_loop
@@ -27,17 +28,10 @@ _ROWS = select(
     chats.c.owner_id,
 ).join(chats, chats.c.id == list_rows.c.chat_id)
 
-
-def _first_pending(lists: ColumnElement[bool]) -> Executable:
-    # Found in the index alone: asked for whole rows, SQLite walks every row of a list instead.
-    key = list_rows.c.list_id, list_rows.c.chat_id
-    first = select(*key).where(list_rows.c.pending.is_not(None), lists).order_by(*key).limit(BATCH_ROWS).subquery()
-    return _ROWS.join(first, (first.c.list_id == key[0]) & (first.c.chat_id == key[1]))
-
-
-_OF_LIST = list_rows.c.list_id == bindparam("list")
-_PENDING_AFTER = _first_pending(list_rows.c.list_id > bindparam("after"))
-_PENDING_OF = _first_pending(_OF_LIST)
+_OF_LIST, _KEY = list_rows.c.list_id == bindparam("list"), (list_rows.c.list_id, list_rows.c.chat_id)
+# Found in the index alone: asked for whole rows, SQLite walks every row of a list instead.
+_first = select(*_KEY).where(list_rows.c.pending.is_not(None), _OF_LIST).order_by(*_KEY).limit(BATCH_ROWS).subquery()
+_PENDING_OF = _ROWS.join(_first, (_first.c.list_id == list_rows.c.list_id) & (_first.c.chat_id == list_rows.c.chat_id))
 _ALL_OF = (
     _ROWS.where(_OF_LIST, list_rows.c.chat_id > bindparam("after")).order_by(list_rows.c.chat_id).limit(BATCH_ROWS)
 )
@@ -57,7 +51,10 @@ _ADD = (
         agent=case((_IS_OTHERS, bindparam("folded_agent", type_=chats.c.agent.type))),
     )
 )
-_TEAMS = select(members.c.id).where(members.c.id.in_(bindparam("ids", expanding=True)), members.c.kind == "team")
+_IS_TEAM = exists().where(members.c.id == list_rows.c.list_id, members.c.kind == "team")
+_WITH_PENDING = (
+    select(list_rows.c.list_id, _IS_TEAM).where(list_rows.c.pending.is_not(None)).group_by(list_rows.c.list_id)
+)
 
 
 def add(tx: Tx, chat: ChatRow) -> None:
@@ -72,23 +69,14 @@ def _change(row: Row) -> Change:
     return Change((row.pinned, row.activity_at, row.chat_id, row.version), shelf)
 
 
-@runs_on_loop
-def pending(tx: Tx, after_list: str) -> dict[str, list[Change]]:
-    """One batch, from the lists that sort after this one."""
-    by_list: dict[str, list[Change]] = {}
-    for row in tx.all(_PENDING_AFTER, after=after_list):
-        by_list.setdefault(row.list_id, []).append(_change(row))
-    return by_list
+def lists_after(tx: Tx, after: str) -> Sequence[Row]:
+    """Those that have pending rows, each with whether it is a team's."""
+    return paging.batch_after(tx, _WITH_PENDING, after)
 
 
 @runs_on_loop
 def pending_of(tx: Tx, list_id: str) -> list[Change]:
     return [_change(row) for row in tx.all(_PENDING_OF, list=list_id)]
-
-
-@runs_on_loop
-def teams_among(tx: Tx, list_ids: Sequence[str]) -> set[str]:
-    return set(tx.scalars(_TEAMS, ids=list_ids))
 
 
 def all_of(tx: Tx, list_id: str, after_chat: str) -> list[Change]:
