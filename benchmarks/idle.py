@@ -14,8 +14,8 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from benchmarks.interfaces import connected
-from benchmarks.rig import cpu_seconds, process, rig, table, timed
-from benchmarks.worker import bench_app
+from benchmarks.quiet_turns import AGENT, PAGE, quiet_turn
+from benchmarks.rig import apart, cpu_seconds, process, rig, table, timed
 from tests.store.counting import counted_in
 from turnkeep.http.api.events import KEEP_ALIVE_SECONDS
 from turnkeep.local.processes import LOOPBACK, free_port
@@ -25,11 +25,6 @@ RUNNING_ONE_IN = 20
 AT_ONCE = 16
 SETTLE_SECONDS = 6
 """A quiet chat is first revived after five."""
-
-
-async def quiet(message):
-    yield "Thinking"
-    await asyncio.Event().wait()
 
 
 async def each_of(work, count):
@@ -69,19 +64,14 @@ class Stream:
         self._writer.close()
 
 
-async def start_and_follow(port, person, token, number):
-    """By the API and each front-end protocol in turn. Gives the chat's ID and its stream."""
-    agent, text = "careful" if number % RUNNING_ONE_IN else "quiet", "tool"
-    if number % 3 == 0:
-        turn = await person.start(agent, text)
-        return turn.chat_id, await Stream.open(port, token, f"/chats/{turn.chat_id}/turns/{turn.id}/stream")
-    if number % 3 == 1:
-        message = {"id": "first", "role": "user", "parts": [{"type": "text", "text": text}]}
-        stream = await Stream.open(port, token, f"/ai-sdk/{agent}", {"id": "page", "messages": [message]})
-    else:
-        run = {"threadId": "page", "runId": "run", "messages": [{"id": "first", "role": "user", "content": text}]}
-        stream = await Stream.open(port, token, f"/ag-ui/{agent}", run)
-    return (await person.chat_named(agent, "page")).id, stream
+async def follow(port, token, chat_id, turn_id, number):
+    """By the API and each front-end protocol in turn."""
+    ways = [
+        (f"/chats/{chat_id}/turns/{turn_id}/stream", None),
+        (f"/ai-sdk/{AGENT}/{PAGE}/stream", None),
+        (f"/ag-ui/{AGENT}", {"threadId": PAGE, "runId": "run", "messages": []}),
+    ]
+    return await Stream.open(port, token, *ways[number % len(ways)])
 
 
 @asynccontextmanager
@@ -117,34 +107,32 @@ async def until_ended(tenant, token, stream):
     await stream.ended
 
 
-async def measure(chats, server, port, counted):
+async def measure(chats, busy, server, port, counted):
     tenant, rows = chats.tenant("bench"), []
     await tenant.configure(retention=timedelta(days=30))
-    await tenant.put_person("busy", content=True)
+    entries = await busy.agents()
 
     async def join(number):
         await tenant.put_person(name := f"person-{number}", content=True)
-        person, token = tenant.as_person(name), await tenant.create_token(person=name)
-        return person, token, *await start_and_follow(port, person, token, number)
+        token, waits = await tenant.create_token(person=name), number % RUNNING_ONE_IN > 0
+        chat_id, turn_id = await quiet_turn(chats.backend.store, tenant.as_person(name), entries, waits=waits)
+        return token, chat_id, await follow(port, token, chat_id, turn_id, number)
 
     async def open_console(number):
         return await Stream.open(port, tokens[number], f"/changes?chat={chat_ids[number] if number % 2 else ''}")
 
-    people, tokens, chat_ids, streams = map(list, zip(*await each_of(join, PEOPLE), strict=True))
-    for number in range(PEOPLE):
-        while number % RUNNING_ONE_IN and (await people[number].chat(chat_ids[number]).facts()).state != "waiting":
-            await asyncio.sleep(0.1)
+    tokens, chat_ids, streams = map(list, zip(*await each_of(join, PEOPLE), strict=True))
     await asyncio.sleep(SETTLE_SECONDS)
     figures = await steady(server, counted, streams)
     rows.append(["idle streams", *figures, await timed(until_ended(tenant, tokens[-1], streams[-1]))])
     for stream in streams:
         stream.close()
 
-    tokens[-1] = await tenant.create_token(person=people[-1].actor.name)
+    tokens[-1] = await tenant.create_token(person=tokens[-1].name)
     consoles = await each_of(open_console, PEOPLE)
     await asyncio.sleep(SETTLE_SECONDS)
     rows.append(["consoles", *await steady(server, counted, consoles), ""])
-    async with turns_elsewhere(tenant.as_person("busy")):
+    async with turns_elsewhere(busy):
         figures = await steady(server, counted, consoles)
     ending = await timed(until_ended(tenant, tokens[-1], consoles[-1]))
     rows.append(["consoles, beside a busy chat", *figures, ending])
@@ -156,13 +144,12 @@ async def measure(chats, server, port, counted):
 async def main():
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
-    app, counted, port = bench_app(), Counter(), free_port()
-    app.add(quiet)
+    counted, port = Counter(), free_port()
     async with rig() as servers:
         settings = servers.settings("PostgreSQL")
-        async with app.running(settings) as chats, counted_in(counted, settings) as behind_proxy:
+        async with apart(settings) as (chats, kim, _), counted_in(counted, settings) as behind_proxy:
             with process(behind_proxy, "-m", "turnkeep", "serve", "--port", str(port)) as server:
                 (await connected(port)).close()
-                rows = await measure(chats, server, port, counted)
+                rows = await measure(chats, kim, server, port, counted)
     head = "% of a core", "statements a second", "events a second", "ms from a revocation to its stream's end"
     table([f"`serve` with {PEOPLE:,}", *head], rows)
