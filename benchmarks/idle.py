@@ -23,8 +23,8 @@ from turnkeep.local.processes import LOOPBACK, free_port
 PEOPLE = int(os.environ.get("BENCH_PEOPLE", "1000"))
 RUNNING_ONE_IN = 20
 AT_ONCE = 16
-SETTLE_SECONDS = 6
-"""A quiet chat is first revived after five."""
+SETTLE_SECONDS = 5
+"""Each stream reads once more soon after it opens. A quiet chat is first revived after this long."""
 
 
 async def each_of(work, count):

@@ -3,7 +3,6 @@
 For all of a process's watches it takes one statement for each kind of topic.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cache
@@ -12,6 +11,7 @@ from sqlalchemy import ColumnElement, TableValuedAlias, Text, bindparam, cast, e
 from sqlalchemy.dialects.postgresql import JSON
 
 from turnkeep.core.catalog import WORKER_SILENCE
+from turnkeep.core.records import AuditEvent, as_json
 from turnkeep.store import topics
 from turnkeep.store.paging import Query
 from turnkeep.store.tables import access_stamps, audit, chats, chunks, list_rows, list_stamps, requests, tokens, workers
@@ -43,9 +43,9 @@ _OF_OPEN_REQUESTS = func.count(), func.sum(requests.c.created_at % 10**9)
 _Name = ColumnElement[str]
 
 
-def last_erasure(tenant_id: _Name) -> Query:
-    erasures = select(audit.c.id).where(audit.c.tenant_id == tenant_id, audit.c.event == "erasure")
-    return erasures.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(1)
+def last_record(tenant_id: _Name, event: AuditEvent) -> Query:
+    records = select(audit.c.id).where(audit.c.tenant_id == tenant_id, audit.c.event == event)
+    return records.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(1)
 
 
 def _of_chats(name: _Name) -> Query:
@@ -71,7 +71,7 @@ def _of_lists(name: _Name) -> Query:
 def _of_requests(name: _Name) -> Query:
     """An erased chat's requests stay open until they are purged, and a decided one stays on its decider's page."""
     figures = (select(each).where(requests.c.tenant_id == name, IS_OPEN) for each in _OF_OPEN_REQUESTS)
-    return select(name, *(query.scalar_subquery() for query in (*figures, last_erasure(name))))
+    return select(name, *(query.scalar_subquery() for query in (*figures, last_record(name, "erasure"))))
 
 
 def _of_own_requests(name: _Name) -> Query:
@@ -120,12 +120,12 @@ def marks(tx: Tx, watched: Collection[str]) -> dict[str, object]:
         if kind in _QUERIES or kind in (topics.STATE, topics.TEXT):
             named[kind][name] = found[topic] = None
     if chat_ids := named.pop(topics.STATE, {}) | named.pop(topics.TEXT, {}):
-        of_chats = tx.all(_statement(tx.dialect, _of_chats), entries=json.dumps(chat_ids))
+        of_chats = tx.all(_statement(tx.dialect, _of_chats), entries=as_json(chat_ids))
         for chat_id, version, access, position in of_chats:
             found[topics.state_topic(chat_id)], found[topics.text_topic(chat_id)] = (version, access), position
     for kind, names in named.items():
         rows = defaultdict[str, list[object]](list)
-        for row in tx.all(_statement(tx.dialect, _QUERIES[kind]), entries=json.dumps(names), now=tx.now):
+        for row in tx.all(_statement(tx.dialect, _QUERIES[kind]), entries=as_json(names), now=tx.now):
             rows[f"{kind}:{row[0]}"].append(tuple(row))
         found.update(rows)
     return found

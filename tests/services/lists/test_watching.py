@@ -50,6 +50,21 @@ async def test_other_peoples_chats_wake_only_those_who_decide_their_requests(sys
     assert await console.hears_of(acme.erase(chat=chat.id)) is None
 
 
+async def test_a_change_of_access_takes_a_look_only_where_it_may_show(system, acme, kim, lee):
+    chat, other = await said(kim), await said(kim)
+    await chat.share(person="lee")
+    tabs = Console(system, kim, chat), Console(system, kim, other), Console(system, lee)
+
+    async def in_doubt_after(change):
+        before = [(await tab.look()).standing for tab in tabs]
+        await change
+        return [(await tab.look()).standing != each for tab, each in zip(tabs, before, strict=True)]
+
+    assert await in_doubt_after(acme.put_person("lee", content=True, teams=["desk"])) == [True, False, True]
+    assert await in_doubt_after(acme.hold(chat=chat.id)) == [True] * 3
+    assert await in_doubt_after(acme.configure(retention=DAY)) == [True] * 3
+
+
 async def test_marks_tell_of_all_that_a_console_shows(system, acme, kim, lee):
     chat = await said(kim)
     owners, console = Console(system, kim, chat), Console(system, lee)
