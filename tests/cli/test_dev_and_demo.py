@@ -29,6 +29,12 @@ async def shout(text):
 app = App()
 app.on_error = lambda turn, error: print("Reported", file=sys.stderr)
 app.add(shout, name="shout", allow=["guest"])
+
+async def tailor(text):
+    from turnkeep import ask
+    return await ask("Which size?", to="sender")
+
+app.add(tailor, allow=["guest"])
 """
 
 
@@ -71,6 +77,9 @@ async def test_dev_keeps_its_chats_across_restarts_prints_tracebacks_and_leaves_
         assert "HELLO" in answer
         assert "AGAIN" in answer
         assert chat in await bare.ok("conversation", "mine", "--as", "gus")
+
+        asked = await bare.run("conversation", "start", "tailor", "A shirt", "--as", "gus")
+        await bare.ok(*asked.stderr.partition(": turnkeep ")[2].split())  # the command that it suggests
 
         failed = await bare.run("conversation", "start", "shout", "break", "--as", "gus")
         assert failed.exit_code == 4 and "no voice" not in failed.output

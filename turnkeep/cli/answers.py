@@ -87,7 +87,8 @@ async def stream(call: Call, turn: "Turn", *, offset: int = 0, through_waits: bo
 async def explain_waits(call: Call, turn: "Turn") -> None:
     for request in (await call.session.requests(chat=turn.chat_id)).rows:
         what = _WAITS[request.kind].format(name=request.name, id=request.id, chat=request.chat_id)
-        call.out.note(f"Waiting for {what}", "yellow")
+        acting = f" --as {shlex.quote(request.sender)}" if request.to == "sender" else ""
+        call.out.note(f"Waiting for {what}{acting}", "yellow")
         if request.asked_again_because:
             call.out.note(indented(f"Asked again: {request.asked_again_because}"), "yellow")
 
