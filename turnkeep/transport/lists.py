@@ -67,12 +67,12 @@ class ListFeed:
 
     async def publish_unasked(self, list_id: str, is_team: bool) -> None:
         """The sweep's job. A list call publishes its own rows first, so this only bounds that work."""
-        while changes := await self._store.read(outbox.pending_of, list_id):
-            if not is_team:
-                return await self.publish(list_id, changes)
-            await self._store.write(outbox.acknowledge, list_id, changes)  # a team has no workflow
-            if len(changes) < outbox.BATCH_ROWS:
-                return None
+        changes = await self._store.read(outbox.pending_of, list_id)
+        if not is_team:
+            await self.publish(list_id, changes)
+        while is_team and changes:  # a team has no workflow
+            await self._store.write(outbox.acknowledge, list_id, changes)
+            changes = await self._store.read(outbox.pending_of, list_id) if len(changes) == outbox.BATCH_ROWS else []
 
     async def rebuild(self, list_id: str) -> None:
         token, after = secrets.token_urlsafe(9), ""

@@ -12,7 +12,7 @@ from turnkeep.core.refusals import RateLimited, Unavailable
 _OF_A_SENDER, _OF_A_TENANT = 16, 32
 LONGEST_LINE = 5000
 _RETRY_SECONDS = 30
-_REVIVALS_A_SECOND = 3
+_REVIVALS_A_SECOND = 2
 
 
 class _Line:
