@@ -1,4 +1,4 @@
-"""Load, decide, commit: the one way in which a chat changes. The deciding is done by `core/state_machine.py`."""
+"""Load, decide, commit: the one way in which a chat changes. The deciding is done by `core/state_machine`."""
 
 from collections.abc import Sequence
 from functools import cache
