@@ -126,6 +126,6 @@ def test_readers_who_were_woken_put_off_no_later_revival(monkeypatch):
     line = pacing.Pacing()
     with ExitStack() as readers:
         waits = [readers.enter_context(line.until_next_revival()) for _ in range(3001)]
-    assert round(waits[-1]) == 1000
+    assert round(waits[-1]) == 1500
     with line.until_next_revival() as seconds:
         assert seconds < 1

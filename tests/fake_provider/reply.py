@@ -1,6 +1,6 @@
 """What a test has the provider answer, in no API's own form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -19,6 +19,8 @@ class Reply:
 
     A reply that is not streamed does so halfway through its JSON.
     """
+    before_ending: Callable[[], Awaitable] | None = None
+    """Awaited between the text and that."""
     last_words: Sequence[str] = ()
     """Data to send in place of a proper ending."""
     finish: str | None = None

@@ -86,6 +86,8 @@ class FakeProvider:
         writer.write("\r\n".join(lines).encode())
         for data in (piece.encode() for piece in pieces if piece):
             writer.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if reply.before_ending:
+            await reply.before_ending()
         if reply.ending == "hang":
             self.hanging.set()
             with suppress(ConnectionError):

@@ -17,7 +17,7 @@ from turnkeep.codecs.payloads import plain_payload
 from turnkeep.core.wire import Plain
 
 HEARTBEAT_SECONDS = 2
-_LONGEST_INTERVAL, _TURNS_A_SECOND_MORE = 5, 30
+_LONGEST_INTERVAL, _TURNS_A_SECOND_MORE = 5, 10
 """Each heartbeat is a write in Temporal, so a worker with many turns sends them further apart."""
 _GRACE_SECONDS = 1
 _STUCK_SECONDS = 120

@@ -85,6 +85,7 @@ class Tx:
         self.after_commit: list[Deferred] = []
         """On PostgreSQL: statements that follow the commit, in its round trip."""
         self._deferred: list[Deferred] = []
+        self._keys: dict[str, Key] = {}
 
     # The transaction
 
@@ -177,7 +178,9 @@ class Tx:
 
     @runs_on_loop
     def key(self, key_id: str) -> Key:
-        return self.keyring.key(key_id, self.key_record)
+        if key_id not in self._keys:
+            self._keys[key_id] = self.keyring.key(key_id, self.key_record)
+        return self._keys[key_id]
 
     def keys(self, key_ids: Iterable[str]) -> dict[str, Key]:
         """Those of the keys that are alive and open, in one statement at most."""

@@ -83,11 +83,10 @@ async def reply(request):
     if verb in ("find", "refund", "discount", "choose", "slow", "draw"):
         return Reply("Let me look.", [(verb, {"note": rest})], "Hm." if verb == "find" else "")
     if verb == "drop" and gates[f"dropped {rest}"].is_set():
-        await gates[rest].wait()
         return "The real answer"
     if verb == "drop":
         gates[f"dropped {rest}"].set()
-        return Reply("A false start", ending="drop")
+        return Reply("A false start", ending="drop", before_ending=gates[rest].wait)
     return {"hang": Reply("Half", ending="hang"), "fail": Reply("secret", status=400)}.get(verb, f"Echo: {message}")
 
 

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, Literal
 from urllib.parse import unquote_to_bytes
@@ -241,5 +242,6 @@ def _joined(parts: Sequence[Part]) -> Iterator[Part]:
             yield TextPart(whole)
 
 
+@lru_cache(1000)  # every read of a stream asks
 def imported_turn_id(chat_id: str, number: int) -> str:
     return str(uuid.uuid5(uuid.UUID(chat_id), str(number)))

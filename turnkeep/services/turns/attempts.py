@@ -187,7 +187,8 @@ def save_together(tx: Tx, written: Sequence[tuple[Claim, Progress]]) -> set[str]
     """Returns the chats that were written. One that is locked or superseded is left out, and holds up no other."""
     if not tx.in_transaction:
         claims = {claimed.chat.id: claimed.chat.epoch for claimed, _ in written}
-        tx.keys(claims)  # those that have to be read come before the first write
+        for chat_id in claims:  # those that have to be read come before the first write
+            tx.key(chat_id)
         tx.defer(_GUARD_EPOCHS, entries=json.dumps(claims), count=len(written))
         _write(tx, *written)
         return set(claims)
