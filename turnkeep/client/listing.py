@@ -31,7 +31,8 @@ async def list_page(backend: Backend, actor: Actor, wanted: Query, cursor: str |
     while len(shown) <= wanted.limit:
         places = await _places(backend, mine.id, query)
         for place, row in await backend.store.read(listed.rows, actor, places) if places else ():
-            shown.setdefault(row.id, (place, row))
+            if not wanted.agent or row.agent.casefold() == wanted.agent.casefold():  # as this caller is shown it
+                shown.setdefault(row.id, (place, row))
         if len(places) < query.limit:
             break
         query = replace(query, limit=min(2 * query.limit, _MOST_PLACES), before=places[-1][0])

@@ -264,6 +264,7 @@ async def test_a_shared_chat_does_not_name_an_agent_that_is_closed_to_the_guest(
             await attempt
         seen.append(str(refused.value))
     assert "support" not in repr(seen)
+    assert (await ann.list(agent="support")).rows == []
     await answer(own.send("Hello", agent="shop"))
     page = await chat.read()
     assert [each.agent for each in (page, *page.turns)] == ["shop", "another agent", "shop"]
