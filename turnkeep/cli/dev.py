@@ -17,7 +17,7 @@ from turnkeep.cli.dev_http import HTTP_PORT, NEEDS_EXTRA, CorsOrigins, dev_serve
 from turnkeep.cli.dev_reload import reloading_worker
 from turnkeep.cli.output import Output, indented
 from turnkeep.cli.worker import DEMO_APP, AppName, load_app
-from turnkeep.core.refusals import Misconfigured, NotFound
+from turnkeep.core.refusals import Misconfigured
 from turnkeep.local.processes import LOOPBACK, free_port
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ async def dev(
 async def _serve(
     out: Output, app: str, port: int, ui_port: int, http_port: int | None, cors_origins: list[str], reload: bool
 ) -> None:
-    from turnkeep.demo.tenant import PEOPLE
+    from turnkeep.demo.tenant import demo_people
     from turnkeep.settings import DEV_SETTINGS
 
     if overriding := _other_settings():
@@ -87,7 +87,7 @@ async def _serve(
             "Temporal UI": system.temporal.ui_url,
             "State": system.folder.path,
             "Tenant": system.tenant.name,
-            "People": [f"{name} ({role})" for name, role in PEOPLE.items()],
+            "People": [f"{name} ({role})" for name, role in (await demo_people(system.tenant)).items()],
             "Agents": agents,
         }
         out.record(summary)
@@ -98,13 +98,12 @@ async def _serve(
 
 async def _first_step(tenant: "Tenant") -> str:
     """A command that works as printed: an agent may allow only some of the demo's people."""
-    from turnkeep.demo.tenant import PEOPLE
+    from turnkeep.demo.tenant import demo_people
 
-    for person in PEOPLE:
-        with suppress(NotFound):  # the tenant lacks them
-            for entry in await tenant.as_person(person).agents():
-                if entry.conversation_input:
-                    return f"In another terminal, in this directory: turnkeep chat {entry.name} --as {person}"
+    for person in await demo_people(tenant):
+        for entry in await tenant.as_person(person).agents():
+            if entry.conversation_input:
+                return f"In another terminal, in this directory: turnkeep chat {entry.name} --as {person}"
     return "None of these people has an agent to chat with: see `turnkeep agents`."
 
 
