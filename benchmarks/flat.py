@@ -25,7 +25,7 @@ async def chat_of(person, turns):
 
 
 async def long_chat(servers):
-    async with apart(servers.settings()) as (_, kim, worker):
+    async with apart(servers.settings("PostgreSQL")) as (_, kim, worker):
         long = await chat_of(kim, 50)
         memory = [memory_mb(worker)]
         for _ in range(LONG_CHAT - 75):
@@ -41,7 +41,7 @@ async def long_chat(servers):
 
 
 async def long_list(servers):
-    settings, rows = servers.settings(), []
+    settings, rows = servers.settings("PostgreSQL"), []
     for cached in (True, False):
         async with apart(settings, **{} if cached else {"BENCH_UNCACHED": "1"}) as (chats, _, _):
             tenant = chats.tenant("bench")
@@ -59,7 +59,7 @@ async def long_list(servers):
 
 
 async def many_chats(servers):
-    async with apart(servers.settings()) as (_, kim, worker):
+    async with apart(servers.settings("PostgreSQL")) as (_, kim, worker):
 
         async def start(count):
             for _ in range(count // 16):
@@ -89,7 +89,7 @@ async def start_up():
 async def main():
     rows = []
     for measure in (long_chat, long_list, many_chats):
-        async with rig() as servers:
+        async with rig(tuned=True) as servers:  # by default, Temporal would hold each of 5,000 turns at 100 ms
             rows += await measure(servers)
     table(["measure", "small", "large", "ratio"], [[*row, f"{row[2] / row[1]:.2f}"] for row in rows])
     await start_up()

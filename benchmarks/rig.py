@@ -45,10 +45,10 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig(**postgres_settings):
-    """Temporal has its default settings."""
+async def rig(*, tuned=False, **postgres_settings):
+    """Unless `tuned`, Temporal has its default settings."""
     with tempfile.TemporaryDirectory() as folder, postgres_server(fsync=True, **postgres_settings) as postgres:
-        async with temporal_server(tuned=False) as server:
+        async with temporal_server(tuned=tuned) as server:
             yield Rig(server.address, folder, postgres, server.pid)
 
 
