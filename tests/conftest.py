@@ -4,9 +4,10 @@
 For other agents, a clock or a database of one's own: `async with running(new_settings(), app) as system`.
 """
 
-import gc
 import os
+import shutil
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -16,10 +17,12 @@ from tests.system import running, unique
 from turnkeep import Settings
 from turnkeep.codecs.root import generate_root_key
 from turnkeep.local.temporal import temporal_server
+from turnkeep.ops.collector import ease_collector
 from turnkeep.store.schema import migrate
 from turnkeep.testing import turnkeep  # noqa: F401
 
 os.environ.update(PYDANTIC_AI_NO_BANNER="1", OPENAI_AGENTS_DISABLE_TRACING="1")
+os.environ.update(GOGC="400")  # Temporal's server takes more memory, and less of the CPU
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -28,7 +31,7 @@ LONGEST_FILES = {"test_history.py", "test_chaos.py", "test_end_to_end.py", "test
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)  # so that no process is left working alone
-    gc.freeze()  # as a worker does: the SDKs' objects last for ever
+    ease_collector()  # as a worker does
 
 
 @pytest.fixture(scope="session")
@@ -52,12 +55,21 @@ def postgres():
 def settings_on(request, temporal, tmp_path_factory):
     """`settings_on("sqlite" | "postgres", **overrides)`: a new, migrated database with its own key and task queue."""
 
+    @cache
+    def sqlite_template():
+        migrate(f"sqlite:///{(path := tmp_path_factory.mktemp('template') / 'turnkeep.db')}")
+        return path
+
+    @cache
+    def postgres_template():
+        migrate(url := request.getfixturevalue("postgres").create_database())
+        return url.rpartition("/")[2]
+
     def make(database, **overrides):
         if database == "sqlite":
-            url = f"sqlite:///{tmp_path_factory.mktemp('store')}/turnkeep.db"
+            url = f"sqlite:///{shutil.copy(sqlite_template(), tmp_path_factory.mktemp('store'))}"
         else:
-            url = request.getfixturevalue("postgres").create_database()
-        migrate(url)
+            url = request.getfixturevalue("postgres").create_database(postgres_template())
         address = {"TEMPORAL_ADDRESS": temporal.address}
         made = Settings(database_url=url, root_key=generate_root_key(), task_queue=unique("queue"), temporal=address)
         return replace(made, **overrides)
