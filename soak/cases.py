@@ -111,7 +111,7 @@ CASES = {case.__name__: case for case in (streams, crowd, flood, burst, gil, blo
 async def _run_case(case, scale, database):
     with tempfile.TemporaryDirectory() as folder, postgres_server(fsync=True) as postgres, ExitStack() as workers:
         async with temporal_server(tuned=False) as server, Provider() as provider:
-            settings = replace(Rig(server.address, folder, postgres).settings(database), timeout=30)
+            settings = replace(Rig(server.address, folder, postgres, server.pid).settings(database), timeout=30)
             runs = Path(folder, "runs")
 
             def start_worker():
