@@ -5,9 +5,9 @@ from typing import Any
 from turnkeep.core import access, admission, files
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.commands import Retry, SendTurn, checked
+from turnkeep.core.commands import Edit, Regenerate, Retry, SendTurn, checked
 from turnkeep.core.endings import Failure
-from turnkeep.core.records import PinRow, plain
+from turnkeep.core.records import PinRow, TurnRow, plain
 from turnkeep.core.refusals import Invalid, OtherAgent, Refused, no_such_chat, no_such_turn, refuse
 from turnkeep.core.state_machine import endings, pinning, queueing, waits
 from turnkeep.core.state_machine.draft import Draft, loaded
@@ -60,6 +60,21 @@ def _start_refusal(draft: Draft, context: AccessContext, found: Lookups) -> Refu
     return source.refusal(access.FORK) if source and source.is_live else no_such_chat()
 
 
+def sent_again(asked: Retry | Regenerate | Edit, original: TurnRow, **message: Any) -> SendTurn:
+    """The turn that such a command stands for."""
+    return SendTurn(
+        id=asked.turn_id or asked.id,
+        chat=asked.chat,
+        actor=asked.actor,
+        agent=original.agent,
+        if_busy=asked.if_busy,
+        context=asked.context,
+        notify=asked.notify,
+        traceparent=asked.traceparent,
+        **message,
+    )
+
+
 def retry_turn(draft: Draft, retry: Retry, context: AccessContext, found: Lookups, catalog: Catalog) -> str:
     chat, failed, turn_id = draft.chat, found.turn, retry.turn_id or retry.id
     if failed is None:
@@ -70,19 +85,8 @@ def retry_turn(draft: Draft, retry: Retry, context: AccessContext, found: Lookup
     # Starting takes no content permission, so neither does retrying one's own start.
     is_own_start = failed.opens and failed.sender_id == context.caller.id and not chat.forked_from
     context.require(access.START if is_own_start else access.CONTINUE)  # before the text can shape a refusal
-    again = SendTurn(
-        id=turn_id,
-        chat=chat.id,
-        actor=retry.actor,
-        text=plain(failed.message, "message"),
-        files=tuple(file.id for file in files.of_message(failed)),
-        agent=failed.agent,
-        trigger=chat.trigger,
-        if_busy=retry.if_busy,
-        context=retry.context,
-        notify=retry.notify,
-        traceparent=retry.traceparent,
-    )
+    named = tuple(file.id for file in files.of_message(failed))
+    again = sent_again(retry, failed, text=plain(failed.message, "message"), files=named, trigger=chat.trigger)
     if found.earlier_use:
         refuse(admission.unless_repeat(again, found.earlier_use, {}, in_chat=chat.id))
         return turn_id

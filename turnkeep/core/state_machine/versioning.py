@@ -6,7 +6,7 @@ from typing import Any, cast
 from turnkeep.core import access, admission, files, limits, titles
 from turnkeep.core.access_context import AccessContext
 from turnkeep.core.catalog import Catalog
-from turnkeep.core.commands import Edit, Regenerate, SendTurn, Switch
+from turnkeep.core.commands import Edit, Regenerate, Switch
 from turnkeep.core.records import TurnRow, plain
 from turnkeep.core.refusals import Busy, Forbidden, no_such_turn, refuse
 from turnkeep.core.state_machine import pinning, sending
@@ -32,18 +32,8 @@ def add_version(
         named = tuple(known)
     if isinstance(asked, Edit) and not named:
         limits.message(asked.text)
-    again = SendTurn(
-        id=turn_id,
-        chat=chat.id,
-        actor=asked.actor,
-        text=asked.text if isinstance(asked, Edit) else plain(original.message, "message"),
-        files=named,
-        agent=original.agent,
-        if_busy=asked.if_busy,
-        context=asked.context,
-        notify=asked.notify,
-        traceparent=asked.traceparent,
-    )
+    text = asked.text if isinstance(asked, Edit) else plain(original.message, "message")
+    again = sending.sent_again(asked, original, text=text, files=named)
     if found.earlier_use:
         # Regenerating "the latest turn", when it is sent again, names the turn that it made.
         names_itself = isinstance(asked, Regenerate) and original.id == turn_id and original.replaces
