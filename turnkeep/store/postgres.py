@@ -7,34 +7,27 @@ acknowledges packets, so neither TCP nor the server's own time-outs would notice
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
+from psycopg.adapt import Transformer
 from psycopg.pq import TransactionStatus
 from sqlalchemy import Dialect, Engine, Executable, Table, bindparam, event, func, select
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import StatementError
 from sqlalchemy.pool import ConnectionPoolEntry
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from turnkeep.core.refusals import Misconfigured
 from turnkeep.store.postgres_schema import IN_OWN_SCHEMA
+from turnkeep.store.postgres_statements import compiled
 from turnkeep.store.transaction import Deferred, Tx
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 # A worker that is frozen in mid-transaction must not hold a chat's lock for ever.
 _LIMITS = "SET {0} idle_in_transaction_session_timeout = '10s'; SET {0} lock_timeout = '15s'"
-
-
-@lru_cache(500)
-def compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...]) -> SQLCompiler:
-    made: SQLCompiler = statement.compile(
-        dialect=dialect, column_keys=columns, schema_translate_map=IN_OWN_SCHEMA, render_schema_translate=True
-    )
-    return made
 
 
 @cache
@@ -60,10 +53,9 @@ class PostgresTx(Tx):
             )
 
     def commit(self) -> None:
-        statements = [*self._rendered(self._deferred), "COMMIT"] if self._deferred or self.in_transaction else []
-        if statements and not self.in_transaction:
-            statements.insert(0, self.connection.info["begin"])
-        if statements := [*statements, *self._rendered(self.after_commit)]:
+        begin = [self.connection.info["begin"]] if self._deferred and not self.in_transaction else []
+        end = ["COMMIT"] if begin or self.in_transaction else []
+        if statements := [*begin, *self._rendered(self._deferred), *end, *self._rendered(self.after_commit)]:
             self._execute(statements)
 
     def _send(self, deferred: Sequence[Deferred]) -> None:
@@ -73,13 +65,13 @@ class PostgresTx(Tx):
             self._execute(list(self._rendered(deferred)))
 
     def _rendered(self, deferred: Sequence[Deferred]) -> Iterator[str]:
-        driver: Any = self.connection.connection.driver_connection
-        cursor = (psycopg.AsyncClientCursor if self.connection.dialect.is_async else psycopg.ClientCursor)(driver)
+        quoting = self.connection.info["quoting"]
+        quoted, encoding = quoting.as_literal, quoting.encoding
         for statement, rows in deferred:
-            written = compiled(statement, self.connection.dialect, tuple(rows[0]))
-            for values in rows:
-                expanded = written.construct_expanded_state(values)
-                yield cursor.mogrify(expanded.statement, expanded.parameters)
+            written = compiled(statement, "format", tuple(rows[0]))
+            for row in rows:
+                sql, values = written.bound(row)
+                yield sql % tuple("NULL" if value is None else quoted(value).decode(encoding) for value in values)
 
     def _execute(self, statements: Sequence[str]) -> None:
         try:
@@ -146,6 +138,7 @@ def _connect(seconds: float, dialect: Dialect, _record: object, args: Any, optio
 def _prepare(connection: Any, record: ConnectionPoolEntry) -> None:
     """A pooler may lend the session to others between transactions, so behind one nothing is kept in it."""
     driver: Any = record.driver_connection
+    record.info["quoting"] = Transformer(driver)
     cursor = connection.cursor()
     cursor.execute("SELECT pg_backend_pid()")
     if cursor.fetchone()[0] == driver.info.backend_pid:  # a pooler makes up the one that it gives on connecting

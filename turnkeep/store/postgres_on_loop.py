@@ -11,17 +11,15 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import namedtuple_row
 from sqlalchemy import URL, Connection, Executable
-from sqlalchemy.dialects.postgresql.psycopg import dialect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from turnkeep.store.pool import CONNECTIONS, ENGINE_OPTIONS
-from turnkeep.store.postgres import PostgresTx, compiled, set_up
+from turnkeep.store.postgres import PostgresTx, set_up
+from turnkeep.store.postgres_statements import compiled
 from turnkeep.store.transaction import Row
 
 Result = TypeVar("Result")
-
-_NUMBERED = dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
 
 class OnLoopTx(PostgresTx):
@@ -29,8 +27,7 @@ class OnLoopTx(PostgresTx):
 
     def all(self, statement: Executable, /, **values: Any) -> Sequence[Row]:
         self.flush()
-        expanded = compiled(statement, _NUMBERED, tuple(values)).construct_expanded_state(values)
-        return self._run(expanded.statement, expanded.positional_parameters)
+        return self._run(*compiled(statement, "numeric_dollar", tuple(values)).bound(values))
 
     def _execute(self, statements: Sequence[str]) -> None:
         self._run(";\n".join(statements), None)
