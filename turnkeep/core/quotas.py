@@ -39,10 +39,17 @@ def start_of_day(now: int) -> int:
     return now - now % DAY
 
 
-def rate_refusal(most: int, sent: Meter, now: int) -> RateLimited | None:
+def commands_per_minute(tenant: TenantRow, caller: Caller) -> int | None:
+    turns = turns_per_minute(tenant, caller) if caller.is_guest else None
+    return turns and turns + limits.GUEST_COMMANDS
+
+
+def rate_refusal(most: int, sent: Meter, now: int, what: str = "turns") -> RateLimited | None:
     if with_turn(sent, now).amount <= most:
         return None
-    return RateLimited.after((sent.since + MINUTE - now) / 1e6, f"You have reached the limit of {most} turns a minute.")
+    return RateLimited.after(
+        (sent.since + MINUTE - now) / 1e6, f"You have reached the limit of {most} {what} a minute."
+    )
 
 
 def running_refusal(most: int, running: int) -> RateLimited | None:

@@ -20,6 +20,7 @@ from temporalio.service import RPCError
 from turnkeep.core import wire
 from turnkeep.core.commands import ChatCommand, Outcome, SendTurn, SomeCommand, checked
 from turnkeep.core.refusals import no_such_chat
+from turnkeep.services.access import quotas
 from turnkeep.services.access.context import load_chat
 from turnkeep.services.chats import forks, inbox, reserving, task_queues
 from turnkeep.services.files import uploads
@@ -56,8 +57,10 @@ class Dispatcher:
 
     async def _addressed(self, command: SomeCommand) -> SomeCommand:
         if not (isinstance(command, SendTurn) and command.opens):
-            command, chat = await self._store.read(reserving.check_addressee, command)
-            if chat and chat.task_queue:
+            command, context = await self._store.read(reserving.check_addressee, command)
+            if context.caller.is_guest:
+                await self._store.write(quotas.count_command, context)
+            if (chat := context.found) and chat.task_queue:
                 self._prepared[chat.id] = _Route(chat.task_queue, command.actor.tenant, bool(chat.trigger))
             return command
         turn = await self._store.write(reserving.reserve, command, self._settings.task_queue)

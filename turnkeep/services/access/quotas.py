@@ -14,9 +14,9 @@ from turnkeep.core.quotas import Meter
 from turnkeep.core.records import TenantRow
 from turnkeep.core.refusals import RateLimited, refuse
 from turnkeep.store.tables import chats, meters, uploads
-from turnkeep.store.transaction import Tx
+from turnkeep.store.transaction import Tx, runs_on_loop
 
-_Kind = Literal["turns", "starts", "running", "spending", "uploads"]
+_Kind = Literal["turns", "starts", "commands", "running", "spending", "uploads"]
 
 _METER = select(meters.c.since, meters.c.amount).filter_by(holder_id=bindparam("holder"), kind=bindparam("of"))
 _RUNNING = select(func.count()).where(
@@ -67,14 +67,24 @@ def count_upload(tx: Tx, guest: Caller, size: int) -> None:
     )
 
 
+def _count(tx: Tx, guest: Caller, kind: _Kind, most: int, what: str) -> None:
+    _lock(tx, guest.id, kind)
+    so_far = _read(tx, guest.id, kind)
+    refuse(quotas.rate_refusal(most, so_far, tx.now, what))
+    tx.update(meters, quotas.with_turn(so_far, tx.now)._asdict(), holder_id=guest.id, kind=kind)
+
+
 def count_reservation(tx: Tx, context: AccessContext) -> None:
     """Raises `RateLimited`. A refused start is no turn, but leaves a key, a workflow and a fork's copies."""
-    guest = context.caller
-    if guest.is_guest and (most := quotas.turns_per_minute(context.tenant, guest)):
-        _lock(tx, guest.id, "starts")
-        started = _read(tx, guest.id, "starts")
-        refuse(quotas.rate_refusal(most, started, tx.now))
-        tx.update(meters, quotas.with_turn(started, tx.now)._asdict(), holder_id=guest.id, kind="starts")
+    if context.caller.is_guest and (most := quotas.turns_per_minute(context.tenant, context.caller)):
+        _count(tx, context.caller, "starts", most, "turns")
+
+
+@runs_on_loop
+def count_command(tx: Tx, context: AccessContext) -> None:
+    """Raises `RateLimited`. Any command, a refused one too, leaves its outcome here and events in Temporal."""
+    if most := quotas.commands_per_minute(context.tenant, context.caller):
+        _count(tx, context.caller, "commands", most, "changes to chats")
 
 
 def count_turn(tx: Tx, context: AccessContext) -> None:

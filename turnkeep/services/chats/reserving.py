@@ -41,12 +41,12 @@ _LATEST_ENDED = (
 
 
 @runs_on_loop
-def check_addressee(tx: Tx, command: SomeCommand) -> tuple[SomeCommand, ChatRow | None]:
+def check_addressee(tx: Tx, command: SomeCommand) -> tuple[SomeCommand, AccessContext]:
     """Refuse a command for a chat that is gone or another tenant's, before anything of it is sealed."""
     context = load_access(tx, command.actor, command.chat)
     if not context.takes_commands:
         raise no_such_chat()
-    return context.ready_to_seal(command), context.found
+    return context.ready_to_seal(command), context
 
 
 def chat_of_thread(tx: Tx, actor: Actor) -> str | None:
@@ -60,6 +60,7 @@ def reserve(tx: Tx, turn: SendTurn, task_queue: str | None = None) -> SendTurn:
     """The turn, addressed to its chat: the one it names, unless its ID or its thread leads to another already."""
     context, turn_id = load_access(tx, turn.actor), turn.turn_id or turn.id
     turn = context.ready_to_seal(turn)
+    quotas.count_command(tx, context)
     source = load_access(tx, turn.actor, turn.fork.chat) if turn.fork else None
     after = _fork_point(tx, source, turn.fork) if source and turn.fork else None
     allowed = source.refusal(access.FORK) if source else context.refusal(access.START)
