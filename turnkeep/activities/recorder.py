@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
-from turnkeep.activities.batches import Batches, Stored
+from turnkeep.activities.batches import Share, Writers
+from turnkeep.agents.providers.gathering import Release
 from turnkeep.core.catalog import Catalog
 from turnkeep.core.journal import Call, Step
 from turnkeep.core.refusals import Unavailable
@@ -14,8 +16,6 @@ from turnkeep.services.turns.attempts import Claim, Progress
 from turnkeep.store.database import Store
 
 _RETRY_SECONDS = 0.5
-_FIRST_TEXT_SECONDS = 0.001
-"""Long enough to see that a reply came whole. The turn's end, or the flush before a tool, then stores it."""
 
 Result = TypeVar("Result")
 
@@ -30,15 +30,17 @@ async def persistently(write: Callable[[], Awaitable[Result]]) -> Result:
 
 
 class StoreRecorder:
-    def __init__(self, store: Store, claim: Claim, catalog: Catalog, batches: Batches) -> None:
-        self._store, self._claim, self._catalog, self._batches = store, claim, catalog, batches
+    def __init__(self, store: Store, claim: Claim, catalog: Catalog, writers: Writers) -> None:
+        self._store, self._claim, self._catalog, self._writers = store, claim, catalog, writers
         self._loop = asyncio.get_running_loop()
         self._pending = Progress()
         self.events = list(claim.events)
         """All of the turn's, stored or not."""
-        self._writing: asyncio.Task[None] | None = None
-        self._first_write: asyncio.TimerHandle | None = None
-        self._closed = False
+        self._not_writing = asyncio.Event()
+        self._not_writing.set()
+        self._writing_alone: asyncio.Task[None] | None = None
+        self._has_reply = False
+        self._closed = self._is_abandoned = False
         self._file_events: list[Event] = []
         self.has_spoken = asyncio.Event()
         self.broken: asyncio.Future[Exception] = self._loop.create_future()
@@ -66,24 +68,27 @@ class StoreRecorder:
             events.append(event)
         if event.text and not self.has_spoken.is_set():
             self.has_spoken.set()
-            self._first_write = self._loop.call_later(_FIRST_TEXT_SECONDS, self._write_now)
+            self._has_reply = False
+            self._writers.at_once.add(self._first_text)
         self._write_soon()
 
     def journal(self, key: str, step: Step) -> None:
         self._pending.steps[key] = step
-        if self._first_write and step.kind == "reply":
-            self._first_write.cancel()
+        self._has_reply |= step.kind == "reply"
         self._write_soon()
 
     def log(self, call: Call) -> None:
         self._pending.calls[call.key] = call
         self._write_soon()
 
+    def before_write(self, release: Release) -> None:
+        self._writers.on_the_beat.before_next(release)
+
     async def flush(self) -> None:
-        for _ in range(2):  # the write under way may have begun before the latest entry
-            self._write_now()
-            if self._writing:
-                await asyncio.shield(self._writing)
+        await self._not_writing.wait()  # the write under way may have begun before the latest entry
+        if self._pending:
+            await self._writers.at_once.add(self._share).wait()
+        await self._not_writing.wait()
         if self.broken.done() or self._closed:
             await self._loop.create_future()
 
@@ -99,36 +104,43 @@ class StoreRecorder:
     async def close(self) -> Progress:
         """Stop writing, and hand back what is not stored yet."""
         self._closed = True
-        if self._writing:
-            await self._writing
+        await self._not_writing.wait()
         return self._pending
 
     def abandon(self) -> None:
-        self._closed = True
-        if self._writing:
-            self._writing.cancel()
+        self._closed = self._is_abandoned = True
+        if self._writing_alone:
+            self._writing_alone.cancel()
 
     def _write_soon(self) -> None:
-        self._batches.add(self._write_with)
+        self._writers.on_the_beat.add(self._share)
 
-    def _write_now(self) -> None:
-        self._write_with(None)
+    def _first_text(self) -> Share | None:
+        """A reply that came whole is left to the turn's end, or to the flush before its tool."""
+        return None if self._has_reply else self._share()
 
-    def _write_with(self, batch: Stored | None) -> tuple[Claim, Progress] | None:
-        """Start storing what is pending. A shared batch is tried first, and tells which chats it stored."""
-        if not self._pending or self._writing or self._closed or self.broken.done():
+    def _share(self) -> Share | None:
+        if not (self._pending and self._not_writing.is_set()) or self._closed or self.broken.done():
             return None
         progress, self._pending = self._pending, Progress()
-        self._writing = self._loop.create_task(self._write(progress, batch))
-        return self._claim, progress
+        self._not_writing.clear()
+        return Share(self._claim, progress, partial(self._settle, progress))
 
-    async def _write(self, progress: Progress, batch: Stored | None) -> None:
+    def _settle(self, progress: Progress, is_stored: bool) -> None:
+        if is_stored or self._is_abandoned:
+            self._end_write()
+        else:
+            self._writing_alone = self._loop.create_task(self._write_alone(progress))
+
+    async def _write_alone(self, progress: Progress) -> None:
         try:
-            if not (batch and self._claim.turn.chat_id in await asyncio.shield(batch)):
-                await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))
+            await persistently(lambda: self._store.write(attempts.save_progress, self._claim, progress))
         except Exception as error:
             self._break(error)
-        self._writing = None
+        self._end_write()
+
+    def _end_write(self) -> None:
+        self._not_writing.set()
         if self._pending:
             self._write_soon()
 

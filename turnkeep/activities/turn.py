@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnkeep.activities.admit import current_chat
 from turnkeep.activities.attempt import Attempt, Shared
-from turnkeep.activities.batches import Batches
+from turnkeep.activities.batches import Writers
 from turnkeep.activities.capacity import Capacity
 from turnkeep.activities.heartbeats import Heartbeats
 from turnkeep.activities.offers import Offers
@@ -74,7 +74,7 @@ class Turns:
     ) -> None:
         self._store, self._offers, self._capacity, self._heartbeats = shared.store, offers, capacity, heartbeats
         self._agents = {name.casefold(): agent for name, agent in agents.items()}
-        self._batches = Batches(shared.store)
+        self._writers = Writers(shared.store)
         self._running: dict[tuple[str, Work], _Running] = {}
         self._shared = shared
 
@@ -116,8 +116,9 @@ class Turns:
                 return await self._leave_to_others(chat_id, work, elsewhere.agent)
             if isinstance(claim, Snapshot):
                 return claim
+            watch.seen[state_topic(chat_id)] = claim.state_mark
             self._capacity.shares.assign(place, delays.claimant(claim.chat, claim.turn))
-            recorder = StoreRecorder(self._store, claim, self._offers.catalog, self._batches)
+            recorder = StoreRecorder(self._store, claim, self._offers.catalog, self._writers)
             attempt = Attempt(self._shared, claim, self._agents[claim.turn.agent.casefold()], recorder)
             self._running[chat_id, work] = running = _Running(attempt, asyncio.create_task(attempt.run(watch)))
             held.callback(self._running.pop, (chat_id, work), None)

@@ -25,6 +25,7 @@ from turnkeep.agents.deps.tracker import DepsTracker
 from turnkeep.agents.failures import TurnFailed
 from turnkeep.agents.files import Files
 from turnkeep.agents.journal import Journal, asked_again, shown
+from turnkeep.agents.providers.gathering import Release
 from turnkeep.agents.state import StateType
 from turnkeep.core.endings import Finish
 from turnkeep.core.journal import MEMORY_STEP, Call, Decider, Decision, Details, Reply, Step, Wait, spent_on
@@ -86,6 +87,9 @@ class Recorder(Protocol):
     def emit(self, event: Event) -> None: ...
     def journal(self, key: str, step: Step) -> None: ...
     def log(self, call: Call) -> None: ...
+
+    def before_write(self, release: Release) -> None:
+        """Call this just before the next write of text, which waits a moment for it."""
 
     async def flush(self) -> None:
         """Return once all is stored. It never returns if the turn was stopped or taken over."""

@@ -78,12 +78,14 @@ class Turn:
                     yield event
 
     async def _batches(self, offset: int) -> AsyncGenerator[list[Event]]:
-        text, followers = text_topic(self.chat_id), self._sender.backend.followers
-        with self._store.wakeups.watch(text, state_topic(self.chat_id)) as watch:
+        text, state, followers = text_topic(self.chat_id), state_topic(self.chat_id), self._sender.backend.followers
+        with self._store.wakeups.watch(text, state) as watch:
             events, permit = await self._store.read(reading.events, self._reader, self.id, offset)
             yield events
             while not (events and events[-1].type == "end"):
                 offset = events[-1].offset if events else offset
+                if permit:
+                    watch.seen = {text: offset or None, state: permit.state_mark} | watch.seen
                 # Before the first event, the turn's claim has most likely made the permit lapse.
                 may_share = await self._watcher.changed(watch) == {text} and offset > 0
                 if permit and may_share and (more := await followers.events_after(permit, offset)) is not None:

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cache
 
-from sqlalchemy import ColumnElement, TableValuedAlias, Text, bindparam, cast, exists, func, literal_column, or_, select
-from sqlalchemy.dialects.postgresql import JSON
+from sqlalchemy import ColumnElement, bindparam, exists, func, literal_column, or_, select
 
 from turnkeep.core.catalog import WORKER_SILENCE
 from turnkeep.core.records import AuditEvent, as_json
 from turnkeep.store import topics
+from turnkeep.store.json_table import entries
 from turnkeep.store.paging import Query
 from turnkeep.store.tables import access_stamps, audit, chats, chunks, list_rows, list_stamps, requests, tokens, workers
 from turnkeep.store.transaction import Tx, runs_on_loop
@@ -24,13 +24,6 @@ _LAST_POSITION = (
     .where(chunks.c.chat_id == chats.c.id, chunks.c.number == chats.c.current)
     .scalar_subquery()
 )
-
-
-def entries(dialect: str) -> TableValuedAlias:
-    """The parameter `entries`, a JSON object, as a table. A statement then has one form for any number of them."""
-    given = bindparam("entries", type_=Text())
-    each = func.json_each(given) if dialect == "sqlite" else func.json_each_text(cast(given, JSON))
-    return each.table_valued("key", "value")
 
 
 IS_UNEXPIRED = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))

@@ -40,10 +40,18 @@ class Watch:
     def __init__(self) -> None:
         self._woken = asyncio.Event()
         self._topics: set[str] = set()
+        self.seen: dict[str, object] = {}
+        """Each topic's mark as its owner knows it. An owner who sets it is spared a wake-up by the backstop."""
 
     def wake(self, *topics: str) -> None:
         self._topics.update(topics)
         self._woken.set()
+
+    def compare(self, topic: str, mark: object) -> None:
+        """With no mark to compare it is woken too: the topic may have changed since its owner read."""
+        if self.seen.get(topic, ()) != mark:
+            self.seen[topic] = mark
+            self.wake(topic)
 
     async def woken(self, seconds: float | None = None) -> set[str]:
         """The topics of the wake-ups since the last call. It waits this long for the first.
@@ -104,6 +112,7 @@ class Wakeups:
         for topic in topics:
             for watch in self._watches.get(topic, ()):
                 self._just_woken.add(topic)
+                watch.seen.pop(topic, None)  # its owner may read a change that is undone before the next comparison
                 watch.wake(topic)
 
     def announce(self, tx: Tx) -> None:
@@ -128,21 +137,18 @@ class Wakeups:
         self.wake(list(self._watches))  # their next read says that the store is closed
 
     async def _keep_comparing(self) -> None:
-        """A topic with no mark yet is woken too: it may have changed since its watcher read."""
-        before: dict[str, object] = {}
         while True:
             self._just_woken.clear()
             await asyncio.sleep(RECHECK_SECONDS)
-            before = {topic: mark for topic, mark in before.items() if topic in self._watches}
             if quiet := self._watches.keys() - self._background_topics - self._just_woken:
                 try:
                     marks = await self._marks(quiet)
                 except Exception:
                     self.wake(quiet)  # each watcher meets the error in its own read
                     continue
-                now = {topic: marks[topic] for topic in quiet & marks.keys()}
-                self.wake(topic for topic, mark in now.items() if before.get(topic, ()) != mark)
-                before |= now
+                for topic in quiet & marks.keys():
+                    for watch in self._watches.get(topic, ()):
+                        watch.compare(topic, marks[topic])
 
     async def _poll(self) -> None:
         # On the event loop: in WAL mode this read never waits, and it takes microseconds.

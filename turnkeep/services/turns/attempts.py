@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import BigInteger, bindparam, case, cast, exists, func, insert, null, select, update
+from sqlalchemy import BigInteger, bindparam, cast, exists, func, insert, null, select
 
 from turnkeep.core import state_machine, transitions
 from turnkeep.core.carrying import Pair
@@ -30,7 +30,8 @@ from turnkeep.services.files import attached
 from turnkeep.services.privacy import subjects
 from turnkeep.services.turns import history, lookup, requests, retries, stream, tool_log
 from turnkeep.store import tables
-from turnkeep.store.backstop import entries
+from turnkeep.store.backstop import ACCESS_STAMP
+from turnkeep.store.json_table import entries
 from turnkeep.store.tables import chats
 from turnkeep.store.topics import text_topic
 from turnkeep.store.transaction import Tx, optimistic, runs_on_loop
@@ -40,12 +41,11 @@ MAX_ATTEMPTS = 12
 _LOAD = changing.LOAD.add_columns(
     exists().where(tables.pins.c.chat_id == chats.c.id).label("has_pins"),
     history.TURN_WITH_MEMORY.label("turn_with_memory"),
+    ACCESS_STAMP.label("access"),
 )
 _THIS_CHAT, _SAME_EPOCH = chats.c.id == bindparam("chat"), chats.c.epoch == bindparam("claimed")
 _EPOCH = select(chats.c.epoch).where(_THIS_CHAT, _SAME_EPOCH)
 _LOCK_EPOCH = _EPOCH.with_for_update(read=True)
-# It changes nothing, unless the epoch has moved on: then it sets NULL, which aborts the writes that come with it.
-_GUARD_EPOCH = update(chats).where(_THIS_CHAT).values(epoch=case((_SAME_EPOCH, chats.c.epoch)))
 _UNLOCKED_EPOCHS = (
     select(chats.c.id, chats.c.epoch)
     .where(chats.c.id.in_(bindparam("chats", expanding=True)))
@@ -59,7 +59,7 @@ _still_claimed = (
     .subquery()
 )
 _ANY_IS_LOST = select(func.count()).select_from(_still_claimed).scalar_subquery() < bindparam("count")
-# The same for many chats, which also aborts if one is locked.
+# It adds nothing, unless an epoch has moved on or a chat is locked: then a NULL aborts the writes that come with it.
 _GUARD_EPOCHS = insert(tables.chunks).from_select(["chat_id"], select(null()).where(_ANY_IS_LOST))
 
 
@@ -78,6 +78,8 @@ class Claim(Struct, kw_only=True):
     summary: Summary | None
     memory: Memory
     message_context: dict[str, Any]
+    state_mark: object
+    """What the backstop finds for the chat's state, until that changes."""
     events: list[Event] = []
     steps: dict[str, Step] = {}
     decisions: list[Decision] = []
@@ -156,6 +158,7 @@ def _begin_attempt(tx: Tx, change: ChatChange, turn: TurnRow, wanted: History) -
         summary=summary,
         memory=memory,
         message_context=message_context,
+        state_mark=(change.chat.version, change.row.access),
     )
     # These reads come after the new epoch is written, so that no earlier attempt can add to what they find.
     if turn.retry_of and claimed.is_first_attempt:
@@ -200,12 +203,10 @@ def save_together(tx: Tx, written: Sequence[tuple[Claim, Progress]]) -> set[str]
     return epochs.keys() - stale
 
 
-@optimistic
+@runs_on_loop
 def save_progress(tx: Tx, claimed: Claim, progress: Progress) -> None:
-    tx.key(claimed.chat.id)  # if it has to be read, that comes before the first write
-    if not tx.in_transaction:
-        tx.defer(_GUARD_EPOCH, chat=claimed.chat.id, claimed=claimed.chat.epoch)
-    elif not tx.one(_LOCK_EPOCH, chat=claimed.chat.id, claimed=claimed.chat.epoch):
+    """For a turn that was left out of its batch. It waits for the chat's lock."""
+    if not tx.one(_LOCK_EPOCH, chat=claimed.chat.id, claimed=claimed.chat.epoch):
         raise Superseded
     _write(tx, (claimed, progress))
 

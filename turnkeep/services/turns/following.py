@@ -16,8 +16,9 @@ from turnkeep.core.refusals import TurnkeepError
 from turnkeep.core.retention import Retention
 from turnkeep.core.stream import Event, without_rejected
 from turnkeep.services.turns import stream
-from turnkeep.store.backstop import ACCESS_STAMP, entries
+from turnkeep.store.backstop import ACCESS_STAMP
 from turnkeep.store.database import Store
+from turnkeep.store.json_table import entries
 from turnkeep.store.tables import chats, chunks
 from turnkeep.store.transaction import Row, Tx, runs_on_loop
 
@@ -30,6 +31,10 @@ class Permit(Struct, frozen=True):
     context: AccessContext
     turn: TurnRow
     access_stamp: str | None
+
+    @property
+    def state_mark(self) -> object:
+        return self.context.chat.version, self.access_stamp
 
 
 def _statement(dialect: str) -> Executable:
