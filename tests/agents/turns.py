@@ -57,6 +57,9 @@ class Turn:
     def log(self, call):
         self.calls[call.key] = call
 
+    def before_write(self, release):
+        asyncio.get_running_loop().call_later(0.01, release)
+
     async def flush(self):
         pass
 

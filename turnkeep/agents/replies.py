@@ -32,6 +32,7 @@ class ModelRequest:
         self._answer = speaks_in and speaks_in.answer
         self._before = self._answer.draft if self._answer else Draft()
         self._separator = separator_after(self._before.text)
+        self.before_write = speaks_in.recorder.before_write if speaks_in else None
         self.usage = Usage()
         self.model = ""
         self.is_priced = True

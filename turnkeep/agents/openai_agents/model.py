@@ -15,6 +15,7 @@ from agents import (
 from turnkeep.agents.openai_agents import internals
 from turnkeep.agents.providers.chat_endings import ChatEnding, finish_of
 from turnkeep.agents.providers.faults import BrokenStream, ProviderError, cannot_stream, status_of
+from turnkeep.agents.providers.gathering import gathering_responses
 from turnkeep.agents.providers.overrides import changes_only_whole_replies
 from turnkeep.agents.providers.pacing import Pace
 from turnkeep.agents.providers.prices import UNMEASURED, cache_tokens, priced
@@ -61,10 +62,13 @@ async def respond(model: Model, arguments: Arguments, request: ModelRequest, qui
 
 class _Exchange:
     def __init__(self, model: Model, url: str | None, request: ModelRequest) -> None:
-        self._url, self._request, self._ending = url, request, ChatEnding()
+        self._url, self._request, self._ending = url, request, ChatEnding(request.before_write)
         self._is_chat = not isinstance(model, OpenAIResponsesModel)
-        client = internals.client_of(model) if isinstance(model, OpenAIChatCompletionsModel) else None
-        self._model = internals.with_client(model, self._ending.watching(client)) if client else model
+        self._model, client = model, internals.client_of(model)
+        if client and isinstance(model, OpenAIChatCompletionsModel):
+            self._model = internals.with_client(model, self._ending.watching(client))
+        elif client and type(model) is OpenAIResponsesModel:  # a subclass may keep state, which a copy would lose
+            self._model = internals.with_client(model, gathering_responses(client, request.before_write))
         self._has_begun = self._has_spoken = False
         self._usage: Any = None
         self._cut_by: str | None = None

@@ -4,14 +4,15 @@ openai-agents drops the finish reason, so an answer that was cut by its length w
 swallows `[DONE]`, so a server that ends with nothing else would look like one whose stream was closed in mid-answer.
 """
 
-import copy
 import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from turnkeep.agents.providers import clients
 from turnkeep.agents.providers.faults import BrokenStream, CannotStream, EmptyReply
+from turnkeep.agents.providers.gathering import BeforeWrite, gather
 from turnkeep.core.endings import Finish
 
 _FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"([^"]{1,40})"')
@@ -31,26 +32,17 @@ def finish_of(reason: str | None) -> Finish:
 
 
 class ChatEnding:
-    def __init__(self) -> None:
+    def __init__(self, before_write: BeforeWrite | None) -> None:
+        self._before_write = before_write
         self.was_seen = False
         self._reason: str | None = None
         self._tail: bytes | None = None
         """The end of the stream so far, once there is one."""
 
     def watching(self, client: Any) -> Any:
-        """A copy of an OpenAI client for one request. The client itself stays as it is."""
+        return clients.watched(client, clients.CHAT_COMPLETIONS, self._watch)
 
-        async def create(*args: Any, **options: Any) -> Any:
-            return await self._watch(await client.chat.completions.create(*args, **options))
-
-        watched = copy.copy(client)
-        watched.chat = copy.copy(client.chat)
-        watched.chat.completions = copy.copy(client.chat.completions)
-        watched.chat.completions.create = create
-        watched.with_options = lambda **options: self.watching(client.with_options(**options))
-        return watched
-
-    async def _watch(self, reply: Any) -> Any:
+    async def _watch(self, reply: Any) -> None:
         self.was_seen, self._reason, self._tail = True, None, None
         if choices := getattr(reply, "choices", None):
             self._reason = choices[0].finish_reason
@@ -58,9 +50,9 @@ class ChatEnding:
             if response.headers.get("content-type", "").lower().startswith("application/json"):
                 await reply.close()
                 raise CannotStream("The server does not stream.")
+            gather(response, self._before_write)
             self._tail, chunks = b"", response.aiter_bytes
             response.aiter_bytes = lambda: self._passing(chunks())
-        return reply
 
     async def _passing(self, chunks: Any) -> AsyncIterator[bytes]:
         async with aclosing(chunks):

@@ -5,6 +5,7 @@ That also spares each chunk the trip through the agent's graph.
 
 import copy
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, cast
@@ -27,6 +28,7 @@ from pydantic_ai.settings import ModelSettings
 
 from turnkeep.agents.providers.chat_endings import ChatEnding
 from turnkeep.agents.providers.faults import BrokenStream, ProviderError, cannot_stream
+from turnkeep.agents.providers.gathering import gathering_responses
 from turnkeep.agents.providers.overrides import changes_only_whole_replies
 from turnkeep.agents.providers.pacing import Pace
 from turnkeep.agents.providers.prices import priced
@@ -76,14 +78,25 @@ def _streaming(model: Model, request: ModelRequest, quirks: Quirks) -> Model:
     return outer
 
 
-def _is_openai(model: Model, name: str) -> bool:
+def _openai_class(name: str) -> Any:
     # Whoever made such a model has imported its module, which is slow to import.
-    return isinstance(model, getattr(sys.modules.get("pydantic_ai.models.openai"), name, ()))
+    return getattr(sys.modules.get("pydantic_ai.models.openai"), name, ())
+
+
+def _is_openai(model: Model, name: str) -> bool:
+    return isinstance(model, _openai_class(name))
 
 
 @cache
 def _with_own_client(kind: type) -> type:
+    """A model's `client` is a property, which only a subclass can replace."""
     return type(kind.__name__, (kind,), {"client": None})
+
+
+def _with_client(model: Any, change: Callable[[Any], Any]) -> Any:
+    stand_in: object = object.__new__(_with_own_client(model.__class__))
+    vars(stand_in).update(vars(model), client=change(model.client))
+    return stand_in
 
 
 class _Streaming(WrapperModel):
@@ -124,16 +137,16 @@ class _Streaming(WrapperModel):
         return response
 
     async def _streamed(self, is_chat: bool, *asked: Any) -> ModelResponse:
-        model: Any = self.wrapped
-        ending = ChatEnding()
-        if is_chat:  # its `client` is a property, which only a subclass can replace
-            model = object.__new__(_with_own_client(model.__class__))
-            vars(model).update(vars(self.wrapped), client=ending.watching(cast(Any, self.wrapped).client))
+        model, ending = self.wrapped, ChatEnding(self._request.before_write)
+        if is_chat:
+            model = _with_client(model, ending.watching)
+        elif type(model) is _openai_class("OpenAIResponsesModel"):  # a subclass may keep state, which a copy would lose
+            model = _with_client(model, lambda client: gathering_responses(client, self._request.before_write))
         stream: StreamedResponse | None = None
         try:
             async with model.request_stream(*asked) as stream:
-                await self._read(cast(StreamedResponse, stream))
-            response = cast(StreamedResponse, stream).get()
+                await self._read(stream)
+            response = stream.get()
             ending.finish()
             self._check_whole(response)
         except Exception as error:
