@@ -229,6 +229,21 @@ async def test_a_guests_refused_starts_are_limited_too(system, acme, ann):
 
 
 @on_both_databases
+async def test_a_guests_other_commands_are_limited_whether_or_not_they_are_refused(system, acme, kim, ann, monkeypatch):
+    monkeypatch.setattr(limits, "GUEST_COMMANDS", 2)
+    await acme.configure(guest_turns_per_minute=1)
+    chat, staffs = await said(ann, agent="echo", turn_id="1"), await said(kim, agent="echo")
+    await chat.rename("Mine")
+    assert await refusal(chat.turn("nothing").stop()) == "not_found"
+    assert await refusal(chat.rename("Again")) == "rate_limited"
+    assert await refusal(ann.start("echo", "Hello", turn_id="1")) == "rate_limited"
+    for number in range(5):
+        await staffs.rename(f"Title {number}")
+    system.settings.clock.advance(timedelta(minutes=1))
+    await chat.rename("Again")
+
+
+@on_both_databases
 async def test_a_guest_may_upload_only_so_many_bytes_a_day(system, kim, ann, monkeypatch):
     monkeypatch.setattr(limits, "GUEST_UPLOAD_BYTES", 10, raising=False)
     await said(ann, "Read this", "shop", files=[File(b"123456", "text/plain")])
