@@ -8,13 +8,16 @@ COMPILE := $(BIN)/uv pip compile --python-version 3.11 --quiet --no-header --no-
 TESTS ?= tests/agents tests/bad_input/test_messages.py tests/formats/test_format_1.py tests/formats/test_format_2.py tests/formats/test_histories.py tests/test_secrecy.py
 NEIGHBOURS := pydantic-ai 'pydantic-ai-slim[google,anthropic,bedrock]' litellm langchain-openai logfire
 
-.PHONY: bench chaos soak upgrade demo test lowest newest neighbours lint format constraints
+.PHONY: bench chaos soak upgrade demo test test-slow lowest newest neighbours lint format constraints
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/turnkeep demo
 
 test: $(VENV)/.for-tests
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m 'not slow and not scale'
+
+test-slow: $(VENV)/.for-tests
+	$(BIN)/$(PYTEST) -m 'slow and not scale'
 
 lowest: VERSIONS := --constraint constraints-lowest.txt
 newest: VERSIONS := --upgrade

@@ -24,6 +24,7 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 async def test_the_examples_run(page, settings_on, monkeypatch, tmp_path, turnkeep):
     settings = settings_on("sqlite")

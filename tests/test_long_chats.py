@@ -8,6 +8,7 @@ from turnkeep.core import wire
 from turnkeep.workflows import conversation
 
 
+@pytest.mark.slow
 async def test_a_turn_costs_temporal_the_same_at_turn_200_as_at_turn_2_over_several_runs(sqlite_system, monkeypatch):
     # A turn takes 12 events, or 9 when its end shares a workflow task with the next send. Either way makes three runs.
     monkeypatch.setattr(conversation, "RUN_EVENTS", 900)
@@ -37,6 +38,7 @@ async def test_a_turn_costs_temporal_the_same_at_turn_200_as_at_turn_2_over_seve
     assert [turn.message[:4] for turn in turns[1:]] == [f"{number:04}" for number in range(2, 212)]
 
 
+@pytest.mark.slow
 async def test_commands_sent_while_the_workflow_continues_as_new_each_apply_once(system, acme, kim):
     chat = await said(kim)
     signals, rounds = kim.by_signal.chat(chat.id), 0

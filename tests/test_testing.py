@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 USERS_TEST = """
 import asyncio
 
@@ -30,6 +32,7 @@ def test_failing(turnkeep):
 """
 
 
+@pytest.mark.slow
 def test_the_fixture_brings_its_own_server_to_a_users_project(tmp_path):
     (tmp_path / "test_mine.py").write_text(USERS_TEST)
     ran = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)

@@ -70,6 +70,7 @@ async def test_one_trace_runs_from_the_caller_to_the_model_and_tools(settings_on
                 assert (MARKER in "".join(span.to_json() for span in spans)) == (level == "content")
 
 
+@pytest.mark.slow
 async def test_an_http_request_names_the_trace(settings_on, exporter, tracers):
     async def echo(message):
         return message

@@ -60,6 +60,7 @@ async def until(holds):
     await eventually(check)
 
 
+@pytest.mark.slow
 async def test_waits_of_every_kind_outlast_their_worker(new_settings, provider, tmp_path):
     provider.replies, settings = [shop.script], new_settings()
     messages = {"": "call charge refund ask payment refund", "-frugal": "call charge"}
@@ -153,6 +154,7 @@ async def test_a_stop_closes_the_providers_connection(shopping, agent):
     assert (await turn.result()).answer == "Hel"
 
 
+@pytest.mark.slow
 async def test_another_worker_finishes_what_a_killed_one_began(settings_on, provider, tmp_path):
     """All cases at once, on both databases, since each must wait for Temporal to miss the worker."""
     provider.replies, systems = [shop.script], [settings_on("sqlite"), settings_on("postgres")]

@@ -9,6 +9,7 @@ from tests.system import answer, environment, said
 from turnkeep import Invalid
 
 
+@pytest.mark.slow
 async def test_each_limit_holds_within_capped_memory_and_time(settings_on):
     # The cap counts each thread's stack and heap, so their number must not follow the machine's cores.
     few_threads = {"MALLOC_ARENA_MAX": "2", "TOKIO_WORKER_THREADS": "2"}

@@ -4,6 +4,7 @@ import asyncio
 import random
 
 import msgspec
+import pytest
 from sqlalchemy import select
 from temporalio.api.common.v1 import Header, Payload, Payloads
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
@@ -57,6 +58,7 @@ def worker_failures(events):
     return [Cause.Name(failure.cause) for failure in failures if failure.cause not in harmless]
 
 
+@pytest.mark.slow
 async def test_a_thousand_bad_messages_change_nothing_and_stall_nothing(settings_on):
     settings = settings_on("sqlite")
     async with running(settings) as system:

@@ -27,6 +27,7 @@ texts = st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from([1, 2, 23, 3
 )
 
 
+@pytest.mark.slow
 @quickly
 @given(st.binary(), st.text(), st.text())
 def test_a_sealed_value_opens_under_its_own_context_alone(plain, context, other):

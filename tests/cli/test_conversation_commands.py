@@ -235,6 +235,7 @@ async def test_chat_takes_a_message_a_line_from_a_pipe(as_kim, kim):
     assert "support, sales" in (await as_kim.run("chat")).stderr
 
 
+@pytest.mark.slow
 async def test_ctrl_c_in_chat_stops_the_answer_and_the_chat_goes_on(as_kim, kim):
     keyboard, terminal = pty.openpty()
     os.set_blocking(keyboard, False)

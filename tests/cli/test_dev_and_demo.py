@@ -58,6 +58,7 @@ async def dev(cli, stop_signal, *options):
     assert not is_listening(port)
 
 
+@pytest.mark.slow
 async def test_dev_keeps_its_chats_across_restarts_prints_tracebacks_and_leaves_no_server(bare, tmp_path):
     (tmp_path / "own.py").write_text(OWN_APP)
     subprocess.run(["git", "init", "-q"], check=True)
@@ -114,6 +115,7 @@ async def test_a_server_ends_when_its_parent_is_killed():
     assert await eventually(lambda: asyncio.to_thread(lambda: not is_listening(port)))
 
 
+@pytest.mark.slow
 async def test_the_demo_ends_by_itself_and_shows_only_ciphertext_in_temporal(bare, tmp_path):
     process = await bare.spawn("demo")
     shown, errors = (text.decode() for text in await process.communicate())

@@ -36,6 +36,7 @@ async def offered(session):
     return {entry.name for entry in await session.agents()}
 
 
+@pytest.mark.slow
 async def test_a_turn_runs_on_a_worker_that_has_its_agent(on_cluster, database):
     settings = on_cluster(database)
     async with running(settings, app_of("old", "support")) as system:

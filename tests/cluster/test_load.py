@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import pytest
 from temporalio.worker import WorkerTuner
 
 from tests.scripted import Script
@@ -67,6 +68,7 @@ async def test_with_no_worker_the_rest_of_a_burst_is_not_sent(on_cluster):
     assert sum("was not sent" in str(end) for end in ends) == 24
 
 
+@pytest.mark.slow
 async def test_a_turn_that_blocks_the_event_loop_keeps_its_heartbeat(on_cluster):
     looks = []
 

@@ -63,6 +63,7 @@ async def plant_faults(cluster, chats, found, ledger):
     (cluster.folder / "worker-0.log").write_text(witness.MARKER)
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_repeated_under_faults(run):
     assert {name: found for name, found in checks.breaches(run.clean).items() if found} == {}
 

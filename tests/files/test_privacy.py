@@ -131,6 +131,7 @@ async def test_erasure_reaches_uploads_that_no_turn_took(system, acme, kim, lee)
     assert [bool(await rows(system, "uploads", id=each.id)) for each in (unsent, others)] == [False, True]
 
 
+@pytest.mark.slow
 async def test_what_an_erasure_cannot_delete_from_the_object_store_a_sweep_does(in_s3, s3):
     acme = await in_s3.tenant()
     chat, file_id = await with_file(acme.as_person("kim"))

@@ -94,6 +94,7 @@ async def table(system, http):
     return worlds, drive
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", [operation for operation in EXPECTED if operation not in ADMINISTRATION])
 async def test_each_caller_gets_over_http_what_the_rules_allow(table, operation):
     worlds, drive = table

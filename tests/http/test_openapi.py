@@ -4,12 +4,15 @@ import asyncio
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.system import said
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 OPTIONS = f"--checks {CHECKS} --phases examples,fuzzing --mode all --max-examples 6 --seed 1"
 
 
+@pytest.mark.slow
 async def test_generated_requests_find_no_server_error_and_no_undocumented_answer(url, acme, tmp_path):
     ada = acme.as_person("ada")
     chat = await said(ada, "tool order", turn_id="first")

@@ -95,6 +95,7 @@ async def run_cli(env, *arguments):
     return await asyncio.to_thread(CliRunner().invoke, cli.app, arguments, env=env)
 
 
+@pytest.mark.slow
 async def test_serve_takes_the_clis_tokens_and_logs_routes_rather_than_urls(sqlite_system):
     acme, port = await sqlite_system.tenant(), free_port()
     env = environment(sqlite_system.settings) | {"TURNKEEP_TENANT": acme.name}

@@ -4,6 +4,7 @@ import re
 import sys
 
 import httpx2
+import pytest
 
 from tests.ops.codec_client import CodecServer
 from tests.system import System, said
@@ -11,6 +12,7 @@ from turnkeep import Chats
 from turnkeep.core.redaction import REDACTED
 
 
+@pytest.mark.slow
 async def test_dev_gives_temporal_ui_a_codec_that_shows_facts_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(("TURNKEEP_", "TEMPORAL_"))]:

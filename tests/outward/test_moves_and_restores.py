@@ -35,6 +35,7 @@ async def answer_of(system, acme, turn):
         return (await system.chats.tenant(acme.name).as_person("kim").chat(turn.chat_id).turn(turn.id).result()).answer
 
 
+@pytest.mark.slow
 async def test_awaited_workflows_and_undelivered_notices_move_too(settings, app, users_client, receiver):
     async with running(settings, app) as system:
         acme = await system.tenant()

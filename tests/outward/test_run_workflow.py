@@ -20,6 +20,7 @@ async def held(session, users_client, label="held"):
     return turn, request, users_client.get_workflow_handle(request.name)
 
 
+@pytest.mark.slow
 async def test_a_turn_waits_for_its_workflow_with_no_activity_and_gets_its_result(system, acme, kim, users_client):
     label = unique("held")
     turn, request, shipment = await held(kim, users_client, label)

@@ -2,6 +2,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.node import run_node
 from tests.system import environment
 from turnkeep.http.app import create_app
@@ -11,6 +13,7 @@ HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "other-services.md"
 
 
+@pytest.mark.slow
 async def test_the_manuals_service_signals_a_turn_and_reads_its_answer(sqlite_system, tmp_path):
     [service] = re.findall(r"^```ts\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     (tmp_path / "service.ts").write_text(service)

@@ -34,6 +34,7 @@ async def receiver():
         yield receiver
 
 
+@pytest.mark.slow
 async def test_a_signed_notice_is_tried_again_and_follows_no_redirect(system, acme, kim, receiver):
     webhook = await acme.add_webhook(f"{receiver.url}/hook-with-a-token")
     await said((await system.tenant()).as_person("kim"))

@@ -82,6 +82,7 @@ async def test_pauses_double(kind, desk):
     assert [0.25 * 2**index <= pause <= 0.5 * 2**index for index, pause in enumerate(pauses)] == [True] * 3
 
 
+@pytest.mark.slow
 async def test_a_long_pause_is_kept_and_then_the_turn_goes_on(open_desk):
     async def outlasts(kind_name):
         times, charges = [], []

@@ -27,6 +27,7 @@ def check(plan, errand, disturbances):
     assert all(errand.replies_given[step] == 1 for step in (plan.own_requests if has_crashed else plan.model_steps))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind_name", "seed", "sample"), QUICK + SOAK)
 async def test_a_turn_that_is_disturbed_at_any_step_does_what_it_does_undisturbed(kind_name, seed, sample, open_desk):
     chance, slots = random.Random(seed), asyncio.Semaphore(SIDE_BY_SIDE)

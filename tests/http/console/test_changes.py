@@ -66,6 +66,7 @@ async def test_the_stream_tells_when_a_chat_expires(system, following, acme, kim
         assert await told_of(events, "chat") == {"list"}
 
 
+@pytest.mark.slow
 async def test_an_idle_tab_asks_nothing_and_still_hears_of_changes(console, acme, kim):
     chat = await said(kim, "First")
     await chat.mark("read")

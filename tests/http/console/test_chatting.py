@@ -1,3 +1,4 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said, unique
@@ -31,6 +32,7 @@ async def test_a_chat_streams_survives_a_reload_and_stops(system, console, kim):
     await expect(tab.answers).to_have_text(["One two", "Thinking and done", "Thinking", "Echo: Next"])
 
 
+@pytest.mark.slow
 async def test_turns_are_inspected_copied_retried_and_forked(console, kim):
     chat = await said(kim, "pin: I like tea")
     for message in ("tool order", "fail badly"):
@@ -62,6 +64,7 @@ async def test_turns_are_inspected_copied_retried_and_forked(console, kim):
     assert (await kim.chat(tab.chat_id).facts()).forked_from == chat.id
 
 
+@pytest.mark.slow
 async def test_older_turns_come_on_scroll_and_the_place_is_kept(console, kim):
     chat = await said(kim, "Turn 1")
     for number in range(2, 24):

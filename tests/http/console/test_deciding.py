@@ -1,3 +1,4 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.http.console.page import middle_of
@@ -15,6 +16,7 @@ async def refunds(kim, count):
     return (await kim.requests()).rows
 
 
+@pytest.mark.slow
 async def test_an_operator_answers_denies_grants_and_sends_an_event(console, acme, kim):
     asks = {"Choice": ("support", "ask size"), "Question": ("curious", "Why?"), "Approval": ("support", "refund 42")}
     asks |= {"Budget": ("thrifty", "tool order"), "Event": ("waiter", "Wait")}
@@ -58,6 +60,7 @@ async def test_an_operator_answers_denies_grants_and_sends_an_event(console, acm
     await expect(tab.cards).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_a_click_decides_only_the_card_that_was_looked_at(console, acme, kim):
     first, second, third, fourth = await refunds(kim, 4)
     tab, ada = await console("olga", approvals=True, viewport={"width": 900, "height": 1000}), acme.as_person("ada")

@@ -62,6 +62,7 @@ async def console(browser, proxy, provider, acme):
         await context.close()
 
 
+@pytest.mark.slow
 async def test_a_person_chats_by_jwt_through_the_proxy_and_grants_a_budget_in_dollars(system, proxy, console, acme):
     tab, gate, olga = await console("olga"), unique("gate"), acme.as_person("olga")
     [cookie] = await tab.page.context.cookies()
@@ -90,6 +91,7 @@ async def test_a_person_chats_by_jwt_through_the_proxy_and_grants_a_budget_in_do
     assert "/v1/chats" in logged and tab.token not in logged and gate not in logged
 
 
+@pytest.mark.slow
 async def test_of_two_operators_who_decide_at_once_one_counts_and_both_are_told(console, acme, kim):
     turn = await kim.start("support", "refund 42")
     olga, ada = await asyncio.gather(*(console(name, "&page=approvals") for name in ("olga", "ada")))

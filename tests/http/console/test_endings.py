@@ -1,11 +1,13 @@
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said, unique
 from tests.troubles import HALF, SECRET
 
 
+@pytest.mark.slow
 async def test_a_cut_answer_a_pause_and_an_earlier_failure_are_shown_as_they_are(console, kim, troubles):
     database, provider = unique("database"), unique("provider")
     chat = await said(kim, f"fail {database}", "troubled")

@@ -7,6 +7,7 @@ from tests.system import eventually, unique
 BOX = "//textarea[@aria-label='Message']"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FIREFOX, reason="needs Firefox")
 async def test_signing_in_chatting_deciding_and_signing_out_in_firefox(system, url, acme, tmp_path):
     olga, gate = acme.as_person("olga"), unique("gate")

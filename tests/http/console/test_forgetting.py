@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from playwright.async_api import expect
 
 from tests.system import answer, said
@@ -33,6 +34,7 @@ async def test_what_expires_leaves_an_open_tab(system, console, acme, kim, monke
     await expect(tab.dialog.get_by_label("Title")).to_have_value("")
 
 
+@pytest.mark.slow
 async def test_what_is_erased_or_closed_to_the_viewer_leaves_an_open_tab(console, acme, kim):
     first = await said(kim, "First")
     middle = await first.fork("marzipan")

@@ -1,8 +1,10 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said
 
 
+@pytest.mark.slow
 async def test_a_guest_approves_their_own_call_and_answers_a_question_by_message(console, acme):
     await acme.put_person("gus", role="guest", content=True)
     chat = await said(acme.as_person("gus"), "refund 42", "trusting")

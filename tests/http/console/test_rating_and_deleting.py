@@ -5,6 +5,7 @@ from tests.system import answer, said
 from turnkeep import NotFound
 
 
+@pytest.mark.slow
 async def test_a_rating_and_its_comment_reach_an_operator_who_gives_a_reason(console, kim):
     chat, comment = await said(kim), "<b>Too</b> curt"
     tab = await console("kim", chat.id)
@@ -31,6 +32,7 @@ async def test_a_rating_and_its_comment_reach_an_operator_who_gives_a_reason(con
     assert (await chat.read()).ratings == []
 
 
+@pytest.mark.slow
 async def test_an_owner_deletes_a_turn_and_a_chat_if_the_tenant_allows_and_nothing_holds_them(console, acme, kim):
     chat, single = await said(kim, "marzipan"), await said(kim, "Single")
     await answer(chat.send("nougat"))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said
@@ -45,6 +46,7 @@ async def test_code_is_highlighted_and_copied_and_each_block_runs_its_own_way(co
     assert await tab.answers.locator("th").evaluate_all(GAP) > 20
 
 
+@pytest.mark.slow
 async def test_a_growing_answer_keeps_its_selection_and_scroll_and_takes_back_repeated_reasoning(console, kim):
     async def stream(route, *events):
         body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)

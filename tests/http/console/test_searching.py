@@ -1,8 +1,10 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said
 
 
+@pytest.mark.slow
 async def test_a_search_leads_to_its_turn_and_its_words_are_in_no_address(console, acme, kim, lee):
     messages = [f"Turn {number}" for number in range(25)]
     messages[2] = "The <i>crème</i> brûlée"

@@ -2,6 +2,7 @@ import asyncio
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
 from playwright.async_api import expect
 
 from tests.system import eventually, said
@@ -9,6 +10,7 @@ from tests.system import eventually, said
 NEW_YORK = ZoneInfo("America/New_York")
 
 
+@pytest.mark.slow
 async def test_days_are_those_of_the_viewers_time_zone(system, console, kim, monkeypatch):
     # In UTC, 20:30 is already on the 9th. And the 8th has only 23 hours in New York.
     times = {"Friday": (6, 23, 30), "Saturday": (7, 23, 30), "Morning": (8, 0, 10), "Evening": (8, 20, 30)}
@@ -23,6 +25,7 @@ async def test_days_are_those_of_the_viewers_time_zone(system, console, kim, mon
         await expect(tab.page.get_by_role("list", name=day).locator(".title")).to_have_text(titles)
 
 
+@pytest.mark.slow
 async def test_on_a_phone_a_chat_is_renamed_pinned_archived_removed_and_put_back(console, kim):
     chat = await said(kim, "say " + "wide" * 100)
     tab = await console("kim", viewport={"width": 375, "height": 667})
@@ -61,6 +64,7 @@ async def test_on_a_phone_a_chat_is_renamed_pinned_archived_removed_and_put_back
     await expect(tab.toasts).to_contain_text("Removed")
 
 
+@pytest.mark.slow
 async def test_an_answer_that_was_watched_is_read_and_a_removed_chat_comes_back_as_it_was(console, kim):
     removed = await said(kim, "Removed")
     await removed.remove()
@@ -85,6 +89,7 @@ async def is_read(chat):
     return not (await chat.facts()).marks.unread
 
 
+@pytest.mark.slow
 async def test_in_a_long_list_old_chats_keep_their_marks_and_can_be_found(console, kim, lee):
     shared, archived, oldest = await said(lee, "Lee's"), await said(kim, "Archived"), await said(kim, "Oldest")
     await archived.archive()

@@ -1,3 +1,4 @@
+import pytest
 from playwright.async_api import expect
 from starlette.responses import HTMLResponse
 
@@ -27,6 +28,7 @@ async def test_a_page_on_another_port_cannot_act_with_the_cookie(console, url, k
     assert b"turnkeep_" in cookies[0] and b"tkt_" not in cookies[0]
 
 
+@pytest.mark.slow
 async def test_each_tab_stays_its_person_until_someone_signs_out(console, url, acme):
     tab = await console("kim")
     assert "token" not in tab.page.url
@@ -46,6 +48,7 @@ async def test_each_tab_stays_its_person_until_someone_signs_out(console, url, a
     assert await tab.page.context.cookies() == []
 
 
+@pytest.mark.slow
 async def test_signing_in_again_in_one_tab_signs_in_the_others(console, url, acme):
     tab = await console("kim")
     noticed, unaware = [Console(await tab.page.context.new_page(), tab.token) for _ in range(2)]

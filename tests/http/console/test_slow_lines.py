@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.http.console.page import lose_reply, middle_of
@@ -12,6 +13,7 @@ async def messages_in(chat):
     return [turn.message for turn in (await chat.read()).turns]
 
 
+@pytest.mark.slow
 async def test_drafts_and_unsent_messages_wait_in_their_chats(console, kim):
     first, second = await said(kim, "First"), await said(kim, "Second")
     tab = await console("kim", first.id)
@@ -49,6 +51,7 @@ async def test_typing_goes_on_while_a_new_chat_opens(console):
     await expect(tab.input).to_have_value("and then more")
 
 
+@pytest.mark.slow
 async def test_a_lost_reply_neither_repeats_a_message_nor_swallows_the_same_words_later(console, kim):
     chat = await said(kim)
     tab = await console("kim", chat.id)
@@ -88,6 +91,7 @@ async def test_a_double_click_on_stop_leaves_the_queued_message_running(system, 
     assert ((await queued.result()).state, stops) == ("done", [])
 
 
+@pytest.mark.slow
 async def test_a_line_that_goes_silent_is_given_up_and_the_answer_goes_on(system, console, kim):
     gate = unique("gate")
     tab = await console("kim", (await kim.start("support", f"hold {gate}")).chat_id, clock=True)
@@ -105,6 +109,7 @@ async def test_a_line_that_goes_silent_is_given_up_and_the_answer_goes_on(system
     await expect(tab.answers).to_have_text("Thinking and done")
 
 
+@pytest.mark.slow
 async def test_failures_show_and_stay(console, kim):
     chat = await said(kim)
     tab = await console("kim", chat.id, clock=True)

@@ -1,10 +1,12 @@
 """Three people, each in a browser of their own."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.system import said
 
 
+@pytest.mark.slow
 async def test_a_share_is_given_used_and_lost_while_looking(console, kim):
     chat = await said(kim, "About marzipan")
     owner, guest = await console("kim", chat.id), await console("lee", chat.id)
@@ -70,6 +72,7 @@ async def test_an_operator_approves_a_tool_and_reads_with_a_reason(console):
     await expect(owner.dialog).to_contain_text("苦情 <b>881</b>")
 
 
+@pytest.mark.slow
 async def test_shares_say_what_they_give_and_are_removed_side_by_side(console, acme, kim):
     await acme.put_person("rita", role="reader", content=True)
     chat = await said(kim)

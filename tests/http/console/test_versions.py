@@ -1,8 +1,10 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.system import answer, said
 
 
+@pytest.mark.slow
 async def test_a_turn_is_edited_regenerated_and_switched_back(console, kim):
     chat = await said(kim, "Order 42")
     await answer(chat.send("Thanks"))

@@ -19,6 +19,7 @@ async def outcomes(shop):
     return json.loads(await run_node(CLIENTS, "scenarios.js", shop.url))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_a_real_client(outcomes, scenario):
     assert outcomes[scenario] == "passed", outcomes[scenario]

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from playwright.async_api import expect
 
 from tests.fake_provider import FakeProvider, Reply
@@ -35,6 +36,7 @@ async def worker(settings, provider):
         await process.wait()
 
 
+@pytest.mark.slow
 async def test_a_customer_shops_through_a_reload_and_a_killed_worker(settings_on, browser, tmp_path):
     site, settings = runpy.run_path(str(EXAMPLE / "website.py")), settings_on("sqlite")
     provider = FakeProvider(

@@ -23,6 +23,7 @@ async def test_each_caller_gets_what_the_rules_allow(by_update, operation):
     assert await observed(worlds, operation, drive) == EXPECTED[operation]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", COMMANDS)
 async def test_a_signal_gets_no_further_than_an_update(by_signal, operation):
     worlds, drive = by_signal

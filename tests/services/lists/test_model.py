@@ -210,6 +210,7 @@ class Tenant(RuleBasedStateMachine):
             assert found == (chat.refusal(person, not_open) or chat.turns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("database", "examples", "steps"),
     [("postgres", 3, 15), pytest.param("sqlite", 30, 40, marks=[pytest.mark.scale, pytest.mark.timeout(1800)])],

@@ -29,6 +29,7 @@ async def run_of(workflow):
     return (await workflow.describe()).run_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("database", "size"), sizes(2000, 100_000))
 async def test_a_person_with_many_chats_pages_through_them_across_continue_as_new(system, acme, kim, size):
     seeded = await seed_chats(system.chats, acme, "kim", size, at_a_time=7)

@@ -129,6 +129,7 @@ async def test_a_list_that_is_reset_to_any_task_loses_no_mark(system, acme, kim,
     assert await listed(kim) == [second, first]
 
 
+@pytest.mark.slow
 async def test_the_sweep_publishes_rows_that_nobody_has_asked_for(sqlite_system):
     kim = (acme := await sqlite_system.tenant()).as_person("kim")
     assert await listed(kim) == []
@@ -169,6 +170,7 @@ async def test_temporal_does_not_tell_whose_a_chat_or_a_list_is(system, acme):
     assert workflows[0].id.removeprefix(wire.LIST_PREFIX).encode() not in of_chat
 
 
+@pytest.mark.slow
 async def test_a_list_whose_stored_state_is_lost_is_rebuilt(new_settings, monkeypatch):
     monkeypatch.setattr(chat_list, "RUN_SIGNALS", 3)
     monkeypatch.setattr(chat_list, "ROWS_A_SIGNAL", 100)

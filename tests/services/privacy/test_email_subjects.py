@@ -45,6 +45,7 @@ async def test_other_names_keep_their_case(acme, kim):
     assert (await other.read()).data_subject == "U1A@slack"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_swept", [False, True])
 async def test_spellings_that_format_1_kept_apart_become_one(new_settings, monkeypatch, is_swept):
     settings, names = new_settings(), ("Ana@Example.com", "ana@example.com", "ANA@example.com")

@@ -275,6 +275,7 @@ async def test_a_reader_who_dawdles_does_not_start_an_erased_chat_again(sqlite_s
     assert await is_gone()
 
 
+@pytest.mark.slow
 async def test_an_erasure_misses_no_start_fork_or_rotation_that_races_with_it(clocked_postgres):
     system = clocked_postgres
     acme = await system.tenant()

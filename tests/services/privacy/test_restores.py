@@ -39,6 +39,7 @@ async def is_recovered(chats):
     return not (await chats.backend.store.read(stamps.read)).recovery
 
 
+@pytest.mark.slow
 async def test_erasures_and_holds_are_applied_again_before_a_client_reads_and_with_no_worker(settings, back_up):
     async with running(settings) as system:
         acme = await system.tenant()
@@ -111,6 +112,7 @@ async def test_removed_members_and_revoked_tokens_stay_so(settings, back_up):
         assert "barred" not in str(await store.read(lambda tx: tx.all(select(tables.ledger))))
 
 
+@pytest.mark.slow
 async def test_what_was_erased_and_held_before_there_was_a_ledger_outlasts_a_restore_too(
     settings, back_up, monkeypatch
 ):

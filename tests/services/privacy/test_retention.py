@@ -150,6 +150,7 @@ async def test_a_shorter_log_goes_before_its_turn(system, clock, acme, kim):
     assert await messages(chat) == ["tool 42"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["tenant", "subject", "chat"])
 async def test_under_a_hold_turns_of_every_age_are_kept_and_carried(system, clock, acme, kim, scope):
     chat, other = await summarized(kim, "Quill", data_subject="customer-7"), await said(kim, "refund 1")

@@ -89,6 +89,7 @@ async def test_the_new_root_key_alone_is_refused_until_its_rotation_is_complete(
         await read_with(old.root_key)
 
 
+@pytest.mark.slow
 async def test_three_workers_fail_no_turn_while_root_tenant_and_subject_keys_rotate(settings_on):
     old, new = settings_on("postgres"), generate_root_key()
     both, subjects = replace(old, root_key=f"{new},{old.root_key}"), (None, "customer-7", "customer-8")

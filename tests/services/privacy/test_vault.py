@@ -51,6 +51,7 @@ async def connects(settings):
         return await chats.tenants()
 
 
+@pytest.mark.slow
 async def test_a_local_root_key_moves_to_vault_and_is_rotated_there(settings_on, vault, vault_env, monkeypatch):
     local = settings_on("sqlite")
     async with running(local) as system:

@@ -67,6 +67,7 @@ def scan(pages, query):
     return [(page.id, (matching[page.id] or [None])[-1]) for page in pages if matching[page.id] or has(page.title)]
 
 
+@pytest.mark.slow
 async def test_it_agrees_with_a_plain_scan_through_sends_edits_shares_deletes_and_expiry(system, monkeypatch):
     monkeypatch.setattr(index, "FILTER_TURNS", 3)
     acme = await system.tenant(retention=timedelta(days=10), deleters="everyone")

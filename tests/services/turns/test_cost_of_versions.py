@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from msgspec.structs import replace
 from sqlalchemy import event, select
 
@@ -47,6 +48,7 @@ class Steps:
         return longest.total()
 
 
+@pytest.mark.slow
 async def test_turn_5000_costs_what_turn_50_does_also_after_50_versions_of_a_turn(settings_on):
     async with running(settings_on("sqlite")) as system:
         kim = (await system.tenant()).as_person("kim")

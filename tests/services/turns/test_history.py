@@ -61,6 +61,7 @@ async def test_the_default_window_is_twenty_turns_with_a_note_and_pins_however_o
     assert system_prompts(request) == [SYSTEM_PROMPT]
 
 
+@pytest.mark.slow
 async def test_pins_are_listed_removed_and_limited(sqlite_system):
     kim, text = (await sqlite_system.tenant()).as_person("kim"), unique("text")
     chat = await said(kim, "pin: forget me")
@@ -99,6 +100,7 @@ async def test_no_text_in_a_transcript_passes_for_another_speaker(ann):
     ]
 
 
+@pytest.mark.slow
 async def test_trim_widens_the_window_to_two_hundred_turns(compacting, ann):
     await talk(await said(ann, "0", agent="trim"), [str(n) for n in range(1, 203)])
     prompts = prompts_in(compacting.script.requests[-1])
@@ -106,6 +108,7 @@ async def test_trim_widens_the_window_to_two_hundred_turns(compacting, ann):
     assert compacting.script.summary_requests == []
 
 
+@pytest.mark.slow
 async def test_a_thousand_turns_make_tens_of_summary_requests_and_stay_in_the_budget(compacting, ann):
     chat, script, sizes = await said(ann, agent="summarize"), compacting.script, []
     for block in range(20):

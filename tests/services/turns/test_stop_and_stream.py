@@ -54,6 +54,7 @@ async def test_a_queued_or_waiting_turn_can_be_stopped(acme, kim):
     assert (await acme.as_person("olga").requests()).rows == []
 
 
+@pytest.mark.slow
 async def test_a_stop_that_races_the_end_leaves_one_final_state(system, kim):
     async def race(chat, delay):
         gate = unique("gate")
