@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 
+import agents
 import pydantic_ai
 import pytest
 from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -120,3 +121,29 @@ async def test_a_blank_that_the_sdk_drops_alone_is_dropped_here(provider, blank)
     agent = pydantic_ai.Agent(provider.pydantic_model(profile=profile))
     async with agent.run_stream("Hi") as alone:
         assert await Turn(agent).answer() == await alone.get_output() == "Hello there"
+
+
+class Delegating:
+    """As a tracing library may wrap a part of a client. Copying it never ends."""
+
+    def __init__(self, wrapped):
+        self._wrapped = wrapped
+
+    def __getattr__(self, name):
+        return getattr(self._wrapped, name)
+
+
+async def test_a_client_with_wrapped_parts_still_answers(provider, sdk_and_api):
+    provider.replies, agent = [Reply(WORDS)], sdk_and_api.agent()
+    client = agent.model.client if sdk_and_api.kind == "pydantic_ai" else agent.model._client
+    client.chat, client.responses = Delegating(client.chat), Delegating(client.responses)
+    assert await Turn(agent).answer() == "".join(WORDS)
+
+
+async def test_a_client_whose_responses_cannot_be_replaced_still_answers(provider):
+    class ReadOnly(Delegating):
+        responses = property(lambda self: self._wrapped.responses)
+
+    provider.replies, model = [Reply(WORDS)], provider.agents_model("responses")
+    model._client = ReadOnly(model._client)
+    assert await Turn(agents.Agent("helper", model=model)).answer() == "".join(WORDS)

@@ -1,17 +1,23 @@
 """A copy of an OpenAI client for one request, whose replies turnkeep sees before the agent's SDK does."""
 
-import copy
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 CHAT_COMPLETIONS, RESPONSES = ("chat", "completions"), ("responses",)
 
 
+def _copy(original: Any) -> Any:
+    """`copy.copy` recurses without end on a wrapper that delegates with `__getattr__`."""
+    made = object.__new__(type(original))
+    vars(made).update(vars(original))
+    return made
+
+
 def watched(client: Any, api: tuple[str, ...], watch: Callable[[Any], Awaitable[None]]) -> Any:
     """The client itself stays as it is."""
-    stand_in = resource = copy.copy(client)
+    stand_in = resource = _copy(client)
     for name in api:
-        setattr(resource, name, copy.copy(getattr(resource, name)))
+        setattr(resource, name, _copy(getattr(resource, name)))
         resource = getattr(resource, name)
     plain = resource.create
 

@@ -34,7 +34,10 @@ def gathering_responses(client: Any, before_write: BeforeWrite | None) -> Any:
         if response := getattr(reply, "http_response", None) or getattr(reply, "response", None):
             gather(response, before_write)
 
-    return clients.watched(client, clients.RESPONSES, watch)
+    try:
+        return clients.watched(client, clients.RESPONSES, watch)
+    except (AttributeError, TypeError):  # a wrapper whose parts cannot be replaced is read event by event
+        return client
 
 
 class _Gathered:
