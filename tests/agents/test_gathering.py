@@ -147,3 +147,9 @@ async def test_a_client_whose_responses_cannot_be_replaced_still_answers(provide
     provider.replies, model = [Reply(WORDS)], provider.agents_model("responses")
     model._client = ReadOnly(model._client)
     assert await Turn(agents.Agent("helper", model=model)).answer() == "".join(WORDS)
+
+
+@pytest.mark.parametrize(("start", "end"), [("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("◁think▷", "◁/think▷")])
+def test_a_thinking_tag_stays_a_piece_of_its_own(start, end):
+    stream = joined(*map(event, ["So", start, "Hm", " well", end, "Hello", " there"]))
+    assert [delta["content"] for delta in deltas(stream)] == ["So", start, "Hm well", end, "Hello there"]

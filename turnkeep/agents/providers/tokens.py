@@ -16,6 +16,8 @@ _DIFFERS_BY_EVENT = {"created": None, "obfuscation": None, "sequence_number": No
 _EVENT = re.compile(rb"((?:event:[^\n]*\n)?)data:([^\n]*)")
 _BLANK_END = re.compile(r"(?<!\w)\s\Z")
 """An SDK may drop a blank piece, as after `</think>`, which it would keep if words were joined on."""
+_TAG_STARTS = ("<", "[", "◁")
+"""Pydantic AI 2.75 sees a thinking tag only if it is a whole piece."""
 
 
 @dataclass(slots=True)
@@ -30,6 +32,8 @@ class _Text:
     text: str
 
     def may_precede(self, following: "_Text") -> bool:
+        if self.text.startswith(_TAG_STARTS) or following.text.startswith(_TAG_STARTS):
+            return False
         is_alike = self.event | _DIFFERS_BY_EVENT == following.event | _DIFFERS_BY_EVENT
         return is_alike and self.field == following.field and not _BLANK_END.search(self.text[-2:])
 
