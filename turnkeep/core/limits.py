@@ -20,9 +20,9 @@ FILES, FILE_BYTES = 20, 50 * MIB
 UNSENT_UPLOADS = 1000
 """For each member. A guest may have those of one message."""
 GUEST_UPLOAD_BYTES = 250 * MIB
+"""In a day, whether or not a message takes them."""
 GUEST_COMMANDS = 100
 """A minute, on top of a guest's messages."""
-"""In a day, whether or not a message takes them."""
 PINS, PIN_BYTES = 50, 2 * KIB
 QUEUED_TURNS = 100
 EARLY_EVENTS = 100
