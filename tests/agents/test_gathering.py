@@ -119,8 +119,13 @@ async def test_a_blank_that_the_sdk_drops_alone_is_dropped_here(provider, blank)
     provider.replies = [Reply(["<think>", "Hm", " well", *blank, "Hello", " there"])]
     profile = OpenAIModelProfile(ignore_streamed_leading_whitespace=True)
     agent = pydantic_ai.Agent(provider.pydantic_model(profile=profile))
-    async with agent.run_stream("Hi") as alone:
-        assert await Turn(agent).answer() == await alone.get_output() == "Hello there"
+    try:
+        async with agent.run_stream("Hi") as streamed:
+            alone = await streamed.get_output()
+    except pydantic_ai.UnexpectedModelBehavior:
+        assert "</think>" not in blank
+        pytest.skip("This version of the SDK, alone too, sees a tag only if it is a whole piece")
+    assert await Turn(agent).answer() == alone == "Hello there"
 
 
 class Delegating:
